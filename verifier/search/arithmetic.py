@@ -95,10 +95,10 @@ class _Replayed(Supervisor):
         """Whether the search ended because float64's error bounds were too wide to tell which pairs violate."""
 
     def outcome(self, rounding_first: bool) -> Outcome:
-        """Verify the network in real arithmetic, then test that the ONNX model in onnxruntime does not refute that.
+        """Verify the property in real arithmetic, then look for violations of it in onnxruntime.
 
-        `rounding_first` says that rounding has already caused violations in onnxruntime. The model is then sampled
-        there first, and the search in real arithmetic follows only if the property holds in onnxruntime.
+        If `rounding_first`, rounding has already caused violations in onnxruntime. The model is then sampled there
+        first, and is verified in real arithmetic only if the property holds in onnxruntime.
         """
         replayer = self._replayer
         if rounding_first and self._on_file().reached.verdict != "holds":
@@ -159,7 +159,7 @@ class _Replayed(Supervisor):
         return self._is_lost
 
     def _cannot_enclose(self, state: State) -> bool:
-        """Whether to switch to sampling in onnxruntime, as rounding error leaves too many sampled pairs undecided."""
+        """Whether rounding error leaves so many sampled pairs undecided that sampling should move to onnxruntime."""
         sampler, eps = state.sampler, self._question.eps
         if sampler.doubtful < _FEWEST_DOUBTS:
             return False
@@ -219,7 +219,7 @@ class _Replayed(Supervisor):
 
 
 class _FromReplay(Supervisor):
-    """Hands a search in onnxruntime the violations seen in earlier test runs, as counterexamples but not as samples."""
+    """Gives a new search the violations already seen in onnxruntime, as counterexamples. They are not samples."""
 
     def __init__(self, replayer: Replayer, cells: Draws | None) -> None:
         self._replayer, self._cells = replayer, cells

@@ -58,7 +58,7 @@ class BoxBounds(NamedTuple):
     """Bounds on the probability of a violation, given that the pair is in the box."""
 
     def summary(self, parts: Array) -> "Summary":
-        """Summarise the batch. Each candidate counterexample is tagged with its box's data row or region in `parts`."""
+        """Return the batch's candidate counterexamples, size and cost. `parts[i]` is box i's data row or region."""
         candidates = [each._replace(place=int(parts[each.place])) for each in self.candidates]
         return Summary(candidates, len(parts), self.seconds)
 
@@ -90,7 +90,7 @@ class Bounder(ABC):
 
     @abstractmethod
     def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
-        """Bound the network on each box. `parts` gives each box's data row or input region. It may run on a cluster."""
+        """Bound the network on each box, perhaps on a remote worker. `parts[i]` is box i's data row or region."""
 
     def prepare(self) -> None:
         """Compile or load the kernel, if the graph is small and dense enough for it."""
@@ -129,10 +129,7 @@ class Bounder(ABC):
         return min(self._useful_symbols, by_time, _MOST_ELEMENTS // self._graph.width)
 
     def _zonotope_seconds(self, symbols: int) -> float:
-        """Estimate the seconds to bound one box by a zonotope with this many noise symbols.
-
-        Its centre and interval bounds add about as much as 20 symbols.
-        """
+        """Estimate the seconds to bound one box by a zonotope. The centre and bounds cost as much as 20 `symbols`."""
         per_symbol = priced(
             multiply_adds=2 * self._graph.operations, generator_entries=self._graph.entries + 1
         )

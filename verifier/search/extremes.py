@@ -10,10 +10,7 @@ from verifier.search.question import Question
 
 
 def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
-    """Return inputs likely to cause overflow: random draws, moved away from their mean.
-
-    They move up to the edge of the support, or to twice their distance on an input that is unbounded.
-    """
+    """Return inputs likely to cause overflow: random draws, pushed from their mean toward the edge of the support."""
     law = question.law
     pairs = law.draw_anywhere(count, rng)
     if not len(x := pairs.x_prime[pairs.accepted]) or law.around_rows:
@@ -24,7 +21,7 @@ def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
 
 
 def at_rows(question: Question, most: float, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-    """Yield one close pair at each of up to `most` data rows, to catch a rare row with an extreme value."""
+    """Yield batches of pairs (data row, perturbed row) for up to `most` rows, to catch a rare row that overflows."""
     law = question.law
     if not law.around_rows or law.parts == 1:
         return

@@ -105,13 +105,12 @@ def _arrays_of(question: Question, x: Array, x_prime: Array) -> dict[str, Array]
 
 
 def _shaped(network: Network, rows: Array) -> Array:
-    """Reshape flat rows into a batch of the model's input shape, if it has a single input."""
     shape = network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
     return rows.reshape(len(rows), *(shape[1:] if len(shape) > 1 and shape[0] == 1 else shape))
 
 
 def _fair_sample(state: State, rng: np.random.Generator) -> tuple[Sample, int]:
-    """Return an unweighted sample of violations and its effective size. With none, return the counterexample and 0."""
+    """Return an unweighted sample of violations and its effective size, or (the counterexample, 0) if none is drawn."""
     sample = state.violations.sample()
     if len(sample.x) < FEWEST and len(state.weighed_violations) > len(sample.x):
         sample = state.weighed_violations.sample()
@@ -125,10 +124,10 @@ def _fair_sample(state: State, rng: np.random.Generator) -> tuple[Sample, int]:
 
 
 def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array, Array]:
-    """Return how much each output and each input contributes to the violations, as fractions summed over `sample`.
+    """Attribute each violation in `sample` to the outputs and to the inputs. Return the two arrays of summed shares.
 
-    An input contributes its change from x to x' times the gradient. For a property of single inputs, its standard
-    deviation over the `ordinary` draws replaces that change.
+    An input's share is proportional to gradient times (x' - x). If the property is about single inputs and not pairs,
+    the input's standard deviation in `ordinary`, a sample of all inputs, takes the place of x' - x.
     """
     x, x_prime = sample[:2]
     weights = question.violation_weights(x, x_prime)

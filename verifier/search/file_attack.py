@@ -14,9 +14,9 @@ _ROUND_SECONDS = 2e-3
 
 
 class FileAttack:
-    """A random search for counterexamples. It moves its best pairs toward or away from fresh draws, by random amounts.
+    """A black-box attack: it moves the pairs that are nearest to violating by random steps, and keeps the best.
 
-    A step beyond the region is clipped to it, so faces and corners, where extremes tend to lie, come up often.
+    Steps are clipped to the input region, so they often land on its faces and corners, where extremes tend to lie.
     """
 
     def __init__(self, question: Question, check: ViolationCheck, witnesses: Witnesses, seed: int) -> None:

@@ -13,7 +13,7 @@ _LEAST_GAIN, _LEAST_SHARE, _LEAST_EXCESS = 0.2, 0.1, 1.3
 
 
 def hotspots(violating: Array, ordinary: Array) -> tuple[Hotspot, ...]:
-    """Find boxes with many `violating` and few `ordinary` points. Half of each sample fits them, half tests them."""
+    """Find boxes that hold many `violating` points and few `ordinary` ones. Each box is checked on held-out points."""
     if min(len(violating), len(ordinary)) < FEWEST:
         return ()
     (fit, test), (background, control) = ((sample[::2], sample[1::2]) for sample in (violating, ordinary))

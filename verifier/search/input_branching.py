@@ -81,9 +81,9 @@ class InputBranching:
         return box_records(roots.box, roots.part, urgency=float, **block, block_unstable=int, depth=int)
 
     def _current(self, records: Array) -> Array:
-        """Drop the boxes that have since been proved safe, such as by an exact analysis of a box that contains them.
+        """Return the boxes in `records` that are still unproved: an exact analysis may have proved an ancestor safe.
 
-        If that analysis ran out of time, each box inside becomes the subject of its own, smaller exact analysis.
+        If the analysis of a box's ancestor ran out of time, the next exact analysis is of the box itself.
         """
         findings = {block: self._settled.get(block) for block in np.unique(records["block"]).tolist()}
         safe = [block for block, finding in findings.items() if finding is Finding.SAFE]

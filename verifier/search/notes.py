@@ -16,7 +16,7 @@ _ENDINGS: dict[Stop, str] = {
 
 
 def notes(state: State, reached: CurrentVerdict, stopped: Stop) -> Iterator[str]:
-    """Yield the caveats and advice for a result. `reached` is the verdict before a demand for proof is applied."""
+    """Yield the caveats and advice for a result. `reached` is the verdict if statistical evidence is accepted."""
     sampler, noun, needs_proof = state.sampler, state.question.noun, state.settings.needs_proof
     if sampler.doubtful and reached.evidence != "proof":
         yield (

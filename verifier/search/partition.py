@@ -13,17 +13,17 @@ from verifier.probability.distributions.law import Cells, PairLaw, Pairs
 
 
 class Draws(Protocol):
-    """A sampler of input pairs from a region that contains the violations, for importance sampling.
+    """A sampler of input pairs from a region that contains all violations, for importance sampling.
 
-    Each draw is accepted and violates with probability Z p / `mass`, where p is the violation probability and Z is the
-    distribution's normalising constant. `mass` is an upper bound on Z times the region's probability.
+    If p is the violation probability, a draw is an accepted violating pair with probability Z p / `mass`. Here Z is the
+    input density's normalising constant, and `mass` is an upper bound on Z times the region's probability.
     """
 
     @property
     def mass(self) -> float: ...
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
-        """Draw `count` pairs. Also return a mask of those usable for a lower bound on the violation probability."""
+        """Draw `count` pairs, and a mask of those whose violations may count toward the probability's lower bound."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,10 @@ class Strata:
     """The cells to draw from, or None to draw from the whole distribution."""
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
-        """Draw `count` pairs. Also return a mask of those usable for a lower bound on the violation probability.
+        """Draw `count` pairs, and a mask of those whose violations may count toward the probability's lower bound.
 
-        Boxes are picked by upper bounds on their probabilities, which overstates the violation probability a little.
-        The mask keeps each pair with chance (lower bound / upper bound) of its box, which understates it instead.
+        Only bounds on each box's probability are known. Boxes are picked by the upper bound, so all draws overstate the
+        violation probability. The mask keeps a draw with chance lower bound / upper bound, so it understates it.
         """
         if self.records is None:
             return self.law.draw_anywhere(count, rng), np.ones(count, dtype=bool)
@@ -85,7 +85,7 @@ class Partition:
 
     @property
     def doubt(self) -> float:
-        """The upper minus the lower bound on the (unnormalised) probability of a violation. It is never 0."""
+        """The gap between the proved upper and lower bounds on the violation probability (`mass` - `certain`), > 0."""
         return max(self.mass - self.certain, _LEAST)
 
     @property
@@ -114,10 +114,10 @@ class Partition:
         self._set(self.weighed(self.records.copy()))
 
     def offer(self, strata: Draws | None, neglected: float, handicap: float = 1.0) -> None:
-        """Offer `strata` as a region to sample in place of the unproved boxes. None stands for the empty region.
+        """Record that the violations outside the region of the sampler `strata` have probability at most `neglected`.
 
-        Violations outside the region must have probability at most `neglected`, and the distribution must be
-        normalised. The region is used while its probability times `handicap` is below that of the boxes.
+        None means an empty region. `strata` becomes the search's sampler if its region's probability times `handicap`
+        is below that of the region sampled now. The input distribution must be normalised.
         """
         self.mass = min(self.mass, float(up(neglected + (strata.mass if strata else 0))))
         cells = self.strata.mass if isinstance(self.strata, Strata) else self._rival
@@ -125,7 +125,7 @@ class Partition:
             self.strata, self._rival, self.neglected = strata, handicap * strata.mass, neglected
 
     def heaviest(self, count: int, eligible: Array) -> Array:
-        """Return the indices of the `count` eligible boxes whose bounds on violation probability are furthest apart."""
+        """Return the indices of the `count` eligible boxes whose violation probability is the most uncertain."""
         places = np.flatnonzero(eligible)
         if count >= len(places):
             return places
@@ -133,7 +133,7 @@ class Partition:
         return np.sort(places[np.argpartition(-doubts, count)[:count]])
 
     def replace(self, places: Array, weighed: Array) -> None:
-        """Replace the boxes at indices `places` by the boxes `weighed`, which must cover the same violations."""
+        """Replace the boxes at indices `places` by new boxes, `weighed`, that contain all of their violations."""
         self._set(np.concatenate([np.delete(self.records, places), weighed]))
 
     def narrowed(self, records: Array, boxes: Interval) -> Array:
@@ -164,7 +164,7 @@ class Partition:
         return eligible
 
     def apportion(self, records: Array, share: Interval | None) -> None:
-        """Store each box's probability times `share`, the bounds on the fraction of it that violates. Thread-safe."""
+        """Store bounds on each box's violation probability. `share` bounds P(violation | box). Thread-safe."""
         if share is None:
             records["least"], records["most"] = 0.0, np.inf
         else:
@@ -195,7 +195,7 @@ class Partition:
 
 
 class HeaviestFirst:
-    """A branch-and-bound frontier that takes first the boxes whose bounds on violation probability differ most."""
+    """A branch-and-bound frontier that selects the boxes whose violation probability is the most uncertain."""
 
     def __init__(self, partition: Partition) -> None:
         self._partition, self._selected = partition, np.zeros(0, int)

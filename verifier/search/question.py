@@ -77,7 +77,7 @@ class Question(ABC):
         return self.network._runtime.misreading(inputs, read, run)
 
     def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Round pairs to the model's input types, where that keeps each pair in the support and no further apart."""
+        """Round x and x' to the model's input types, without leaving the support or moving the two further apart."""
         rounded, support, same = self.network._runtime.rounded, self.law.support, x == x_prime
         between = (
             np.where(same, support.lower, np.minimum(x, x_prime)),
@@ -151,7 +151,7 @@ class Question(ABC):
         return bool(still and not longer(step, rational(np.array([self.longest])), self.norm))
 
     def hull(self, cells: Cells) -> Interval:
-        """For each set of input pairs in `cells`, return the input box to bound: by default, one holding x and x'."""
+        """Return the input box to analyse for each set of pairs in `cells`. By default it contains both x and x'."""
         return Interval.join(*self.law.ends(cells))
 
     def anchors_near(self, boxes: Interval) -> Interval:

@@ -72,7 +72,10 @@ def _piece(piece: Polyhedron, exact: bool) -> Region:
 
 
 def _cell(question: Question, anchors: Interval) -> Region:
-    """Return a polyhedron over (x, x') that contains the close pairs with x + `law.anchor` (x' - x) in `anchors`."""
+    """Return a polyhedron of pairs (x, x') that covers one box of the search, `anchors`.
+
+    A pair is in the box if it is at most delta apart and the point x + `law.anchor` (x' - x) lies in the box.
+    """
     inputs, law = len(question.units), question.law
     t = mpq(law.anchor)
 

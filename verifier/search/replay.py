@@ -53,7 +53,7 @@ class _Look(NamedTuple):
 
 
 def _has_rare_violations(state: State) -> bool:
-    """Whether violations are allowed (eps > 0) and one is known, so that a few more from rounding are no surprise."""
+    """Whether the search has found a violation, and the property tolerates some (its allowed probability eps > 0)."""
     return bool(state.question.eps and state.witnesses.found)
 
 
@@ -96,7 +96,7 @@ class Replayer:
 
     @property
     def blames_rounding(self) -> bool:
-        """Whether test runs in onnxruntime violate more often than eps allows, mostly because of rounding alone."""
+        """Whether too many pairs have violated in onnxruntime, and most of those do not violate in real arithmetic."""
         if self._violations <= self._real.eps * self._draws:
             return False
         real = self._real.checks()[0](*self.violating_pairs, quick=True).violates
@@ -140,10 +140,10 @@ class Replayer:
             self._try(check, inside, inside, overflow_only=overflow_only)
 
     def finish(self, state: State) -> None:
-        """Run optional further tests in onnxruntime, for a small fraction of the search's time. Call after `complete`.
+        """Run optional extra tests in onnxruntime, for a small fraction of the search's time. Call after `complete`.
 
-        The tests are the search's near violations, draws from unproved boxes, more random draws and, at eps = 0, a
-        random-search attack. If rounding is coarse or nearly makes a draw violate, they run longer and always attack.
+        They try pairs that nearly violated, and more random pairs. If no violation is allowed, a black-box attack runs
+        too. For a low-precision model, or if rounding nearly caused a violation, they last longer and always attack.
         """
         eps, strata = self._real.eps, state.partition.strata
         seconds = max(
@@ -167,7 +167,7 @@ class Replayer:
             self.must_measure = self._draw(self._law, count, quick=quick)
 
     def _try(self, check: ViolationCheck, x: Array, x_prime: Array, *, overflow_only: bool) -> None:
-        """Run these chosen pairs in onnxruntime. If one violates, set `must_measure` to ask for a full sample there."""
+        """Run the pairs in onnxruntime. If one violates, set `must_measure` to request a violation rate estimate."""
         if self.must_measure or not len(x):
             return
         checked = check(x, x_prime, quick=True)
@@ -243,7 +243,7 @@ class Replayer:
         return _Look(len(x), len(hits), seconds, worst, self.question.misreading(rows, read, run), is_near)
 
     def _compared(self, number: int, size: int) -> int:
-        """Return how many draws of batch `number` to cross-check on the parsed graph, which is slow to evaluate."""
+        """Return how many draws of batch `number` to evaluate on the parsed graph too, to compare with onnxruntime."""
         graph = self.question.network._graph
         assert graph is not None
         each = priced(multiply_adds=2 * graph.operations, entries=3 * graph.entries + 1)

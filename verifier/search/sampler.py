@@ -42,10 +42,7 @@ class _Chunk(NamedTuple):
 
 
 class Sampler:
-    """Bounds the violation probability by sampling. Results do not depend on the number of threads.
-
-    Each task draws from a numbered random stream of its own.
-    """
+    """Bounds the violation probability by sampling. Results do not depend on the thread count: each task has a seed."""
 
     def __init__(
         self,
@@ -84,13 +81,16 @@ class Sampler:
 
     @property
     def rates(self) -> tuple[float, float]:
-        """Two unnormalised estimates of the violation probability: without and with the pairs left in doubt."""
+        """The sampled violation rate, with undecided pairs counted first as safe and then as violations.
+
+        Both rates are multiplied by the input density's normalising constant.
+        """
         exposure = max(self._tally.exposure, 1e-300)
         return self._tally.hits / exposure, self._tally.possible / exposure
 
     @property
     def _size(self) -> int:
-        """The number of draws in one task. It fills whole SIMD vectors, and is small at first, when few may suffice."""
+        """The number of draws per task: a multiple of the SIMD width, and small at first in case few draws suffice."""
         most = 2048 if self.spent < 0.1 else 16384
         if self.spent >= 0.1 and self._best_rows is not None:
             return self._best_rows
@@ -100,7 +100,7 @@ class Sampler:
     def sample(self, strata: Draws, seconds: float) -> float:
         """Draw and check pairs from `strata` for about `seconds`, and return the estimated seconds used.
 
-        If it is cheaper, this runs one round of the compiled sampler `sweep` instead, which may take much longer.
+        If the compiled sampler `sweep` is cheaper per pair, it draws one large batch instead, which can take longer.
         """
         wanted, sweep = self._exposure_to_settle, self.sweep
         ahead = wanted * strata.mass * self._pair_seconds
@@ -129,7 +129,10 @@ class Sampler:
         return self.spent - before
 
     def bounds(self, mass: float) -> Probability:
-        """Return anytime-valid confidence bounds on the violation probability. `mass` is a proved, unnormalised cap."""
+        """Return anytime-valid confidence bounds on the violation probability p.
+
+        `mass` is a proved upper bound on p times the input density's normalising constant.
+        """
         least, most, likely = 1.0, 1.0, 1.0
         if (z := self._normaliser) is not None:
             least, most = z.lower(), min(z.upper(), self._question.law.total)
@@ -163,7 +166,7 @@ class Sampler:
             self._draw_anywhere, self.is_compiled = self._workers.compiled(self._question.law.compiled), True
 
     def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
-        """Evaluate the network at every data row and cache the outputs, once that is cheaper than doing so per draw."""
+        """Cache the network's outputs at all data rows, once that is cheaper than evaluating each drawn row."""
         law = self._question.law
         if self.at_rows is not None or not law.around_rows:
             return
@@ -189,9 +192,9 @@ class Sampler:
         sweep.record(strata, draws / mass, self.spent - before)
 
     def _screened(self, sweep: "Sweep", size: int, share: float, task: tuple["Boxes", int]) -> list[_Chunk]:
-        """Draw one task's pairs, discard those that the float32 filter proves safe, and check the rest in full.
+        """Draw one task's pairs, discard those that a fast float32 test proves safe, and check the rest for violations.
 
-        `share` is the expected fraction of the draws that lie in the support, and `size` the most to check at once.
+        `share` is the expected fraction of the draws that lie in the support. At most `size` pairs are checked at once.
         """
         suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
         x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
@@ -238,7 +241,7 @@ class Sampler:
         )
 
     def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
-        """Yield each task's results while adding up the counts. Even on an error, save the worst violations seen."""
+        """Yield each task's results, and add them to the totals. The worst violations are saved even after an error."""
         worst: list[tuple[Array, Array]] = []
         try:
             for chunk in chunks:

@@ -128,14 +128,11 @@ class State(ABC):
         return InputSearch(self.bounder, frontier, partial(_halves, self), partial(bound, self))
 
     def stride(self, spent: float) -> float:
-        """Return how many time slices a strategy's next step may take, given the seconds that it has `spent` so far."""
+        """Return the factor by which a strategy may lengthen its next step, after it has run for `spent` seconds."""
         return self.workers.stride(spent / SLICE_SECONDS)
 
     def follow(self, candidates: list[Candidate]) -> float:
-        """Try to turn the first candidate point into a counterexample, and return the estimated seconds used.
-
-        This does nothing if the search already has a counterexample that proves the violation probability is above 0.
-        """
+        """Seek a counterexample at the first candidate, unless a conclusive one is known. Return estimated seconds."""
         wanted = candidates[:1] if not self.witnesses.proves else []
         return sum(self.witnesses.follow(each.point, each.jacobian, each.place) for each in wanted)
 

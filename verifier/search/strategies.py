@@ -41,10 +41,10 @@ class Sampling:
         return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
 
     def leaves_room(self, spent: float, advance: float = 0.0) -> bool:
-        """Whether branch and bound keeps its priority after `spent` seconds in which it has proved nothing safe.
+        """Whether branch and bound is still in its trial period, after `spent` seconds without proving a box safe.
 
-        Its first boxes are too large to prove, so on a network of few inputs it gets a trial period: a small fraction
-        of the time that sampling still needs, or a larger fraction as long as that is under `advance` seconds.
+        The first boxes are too large to prove, so a network of few inputs gets a trial. It lasts a small fraction of
+        the time that sampling still needs. A larger fraction is allowed, up to `advance` seconds.
         """
         if not (self._can_settle and self._few_inputs):
             return not self._can_settle
@@ -66,7 +66,7 @@ class Sampling:
 
 
 class Shrinking:
-    """A strategy that proves regions safe, so less is left to sample. It has priority while that saves time overall."""
+    """A strategy that proves regions safe. It has priority as long as it saves more sampling time than it costs."""
 
     def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
         """`hopeful` is the strategy's scheduling weight at the start, before it has proved any region safe."""
@@ -95,7 +95,7 @@ class Shrinking:
         return cost
 
     def _shrink(self) -> float:
-        """Do one step. Return its cost in estimated seconds, apart from what it has added to `state.spent`."""
+        """Do one step. Return the estimated seconds of any work that `state.spent` does not already count."""
         raise NotImplementedError
 
 
@@ -164,7 +164,7 @@ def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
 
 
 def sample_alone(state: State) -> Iterator[None]:
-    """Run a search that only samples, from the boxes not yet proved safe. If none is, that is plain Monte Carlo."""
+    """Run a search that only samples. It skips any boxes already proved safe, and is otherwise plain Monte Carlo."""
     strategy = Sampling(state, can_settle=True)
     while True:
         strategy.step()
@@ -188,7 +188,7 @@ def sample_file(state: State) -> Iterator[None]:
 
 
 def _run_rows(state: State) -> Iterator[None]:
-    """Run the model on every data row. The inputs are just those rows, so that gives the exact violation rate."""
+    """Find the exact violation rate of a distribution that consists of data rows, by running the model on each row."""
     partition = state.partition
     rows = partition.records["lower"]
     blocks = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))

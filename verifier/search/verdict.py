@@ -51,7 +51,7 @@ def of_all(verdicts: Sequence[CurrentVerdict]) -> CurrentVerdict:
 
 
 def _measured(state: State) -> Probability:
-    """Return confidence bounds on the violation probability. Regions that sampling skips count in the upper bound."""
+    """Return confidence bounds on the violation probability. The upper one allows for any unsampled violations."""
     partition, bets = state.partition, state.bets
     sampled = state.sampler.bounds(partition.mass)
     upper, estimate = sampled.upper, sampled.estimate

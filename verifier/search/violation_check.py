@@ -18,7 +18,7 @@ PROBED = 4
 
 @dataclass
 class CheckResults:
-    """The result of checking each pair of a batch. One that is neither `violates` nor `doubtful` is safe."""
+    """The result for each pair of a batch: it `violates`, is `doubtful` (undecided due to rounding), or is safe."""
 
     violates: Array
     doubtful: Array

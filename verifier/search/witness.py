@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
 
 
 class Witnesses(ABC):
-    """Keeps the best counterexample so far: of the pairs that the distribution allows, the one that violates most."""
+    """Keeps the best counterexample so far: the pair in the distribution's support that violates by the most."""
 
     def __init__(self, question: Question, check: ViolationCheck) -> None:
         self._question, self._check = question, check
@@ -67,9 +67,9 @@ class Witnesses(ABC):
         return self._best
 
     def offer(self, x: Array, x_prime: Array, *, drawn: bool = False) -> float:
-        """Check pairs and keep the best violation. Return the estimated seconds used.
+        """Check pairs, and keep the best violation as the counterexample. Return the estimated seconds used.
 
-        A pair must be possible under the distribution, unless `drawn` says that it was sampled from it.
+        Pairs outside the distribution's support are ignored, unless `drawn` says that they were sampled from it.
         """
         # Without a pair, the violations that a stopped sample has counted give no verdict.
         with overtime(MOMENT):
@@ -87,7 +87,7 @@ class Witnesses(ABC):
         self.noted += 1
 
     def near_misses(self, after: int) -> tuple[Array, Array] | None:
-        """Return the nearly violating pairs saved since there were `after` of them, or None if there is no new one."""
+        """Return the nearly violating pairs saved since the count `noted` was `after`, or None if there are none."""
         if not (count := min(self.noted - after, len(self._near_misses))):
             return None
         x, x_prime = map(np.array, zip(*list(self._near_misses)[-count:], strict=True))
@@ -102,9 +102,9 @@ class Witnesses(ABC):
         """Look for a counterexample at a candidate point, and return the estimated seconds used."""
 
     def counterexample(self, others: tuple[Array, Array]) -> Counterexample | None:
-        """Return the best violating pair, or one of `others` if onnxruntime reproduces only that one.
+        """Return the counterexample to report, rounded to the model's input types if it then still violates.
 
-        The pair is rounded to the model's input types if it still violates after that.
+        It is the best violating pair. If onnxruntime does not reproduce that one, the pairs `others` are tried too.
         """
         if self._best is None:
             return None

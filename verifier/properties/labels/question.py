@@ -71,7 +71,7 @@ class Labels(Reach):
         return Readings(labels, run[:, : self.stated.outputs], len(points) * priced(**runtime.work_alone))
 
     def file_labels(self, run: Interval) -> Array:
-        """Return the labels implied by bounds on onnxruntime's outputs, or the model's own label output if any."""
+        """Return the labels for bounds `run` on onnxruntime's outputs. If the model outputs a label, that is used."""
         if self.network._decision is None:
             return self.stated.labels(run)
         return np.where(run.lower[:, -1] == run.upper[:, -1], run.lower[:, -1].astype(np.int64), UNKNOWN)

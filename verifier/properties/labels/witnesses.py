@@ -105,8 +105,8 @@ class LabelWitnesses(PointWitnesses):
     def _refutes(self, x: Array, x_prime: Array) -> Array:
         """Mark the violating pairs that prove that the violation probability is above 0.
 
-        A pair does if neither label comes from a tie, since the pairs near it then violate too. A tie at a data row is
-        allowed, as the row itself has positive probability. If no pair at all may violate (`exhaustive`), any tie is.
+        Those are the pairs with no tie between top scores, since nearby pairs then violate too. Ties do not matter at a
+        data row, which itself has positive probability, or if even one violation refutes the property (`exhaustive`).
         """
         question = self._question
         refutes = np.ones(len(x), bool)

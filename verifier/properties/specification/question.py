@@ -88,7 +88,7 @@ class Unsafe(Reach):
         yield self.target, np.arange(len(boxes))
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """For each unsafe x, return the output coefficients of the inequality that comes nearest to making it safe."""
+        """For each unsafe x, return the output coefficients of its clause's inequality with the least slack at x."""
         target, outputs = self.target, self.evaluate(x)
         places, clauses = target.meeting(Interval.point(x), target.members)
         excess = target.excess(target.scores(x, outputs), clauses, places)

@@ -46,7 +46,7 @@ def uniform_on(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:
 
 
 def parts_of(clauses: Sequence[Clause], inputs: int, outputs: int) -> tuple[Interval, list[Cuts | None]]:
-    """Return the distinct input regions of the clauses, in floats: boxes, and the inequalities that cut each."""
+    """Return the clauses' distinct input regions in floats. Each is a box, and maybe linear constraints within it."""
     parts = {_key(c.box, rows := _on_inputs(c, outputs)): Clause(c.box, rows) for c in clauses}
     # Rounded to the nearest, so that two boxes which share an end neither overlap nor leave a gap.
     ends = np.full((2, len(parts), inputs), np.inf)

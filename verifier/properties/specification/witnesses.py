@@ -38,9 +38,9 @@ class UnsafeWitnesses(PointWitnesses):
         return seconds
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Mark the violating inputs that refute the property by themselves, when no violation is allowed.
+        """Mark the violating inputs that are enough to refute the property, if it allows no violations.
 
-        If an input's range is too thin to contain a float, the violation must hold at the range's exact midpoint.
+        Where the specification's range for an input contains no float, the range's exact midpoint must violate.
         """
         target = self._question.target
         if not (self._question.exhaustive and target.between_floats.any()):

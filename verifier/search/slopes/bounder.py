@@ -76,7 +76,7 @@ class SlopeBounder(Bounder):
         return BoxBounds(slope <= self._question.k, unstable, influence, steep, candidates, seconds, slope)
 
     def _by_kernel(self, kernel: "Kernel", boxes: Interval) -> _Slopes:
-        """Bound the slope on each box by compiled zonotopes. If that fails on an easy box, list its linear regions."""
+        """Bound each box's slope by compiled zonotopes. If few ReLUs are unstable, refine by listing ReLU patterns."""
         from verifier.engine.kernels.vertices import Folds, most_listable, steep_regions
 
         question, (centres, reaches) = self._question, boxes.centred()
@@ -101,7 +101,7 @@ class SlopeBounder(Bounder):
         return _Slopes(bound, found.unstable, found.influence, steep, candidates, seconds)
 
     def _by_numpy(self, boxes: Interval) -> _Slopes:
-        """Bound the slope on each box by zonotopes. If they had to drop symbols, retry failures with CROWN's ranges."""
+        """Bound each box's slope by zonotopes. If a cap on their size may have left it too loose, retry with CROWN."""
         found = self._by_zonotopes(self._graph, boxes, self._cap)
         is_finite = np.isfinite(boxes.magnitude).all(axis=1)
         again = (found.slope > self._question.k) & (found.unstable > 0) & is_finite
@@ -112,7 +112,7 @@ class SlopeBounder(Bounder):
         return found._replace(seconds=found.seconds + second.seconds)
 
     def with_crown(self, boxes: Interval) -> _Slopes:
-        """Bound slopes by zonotopes, with each activation's argument tightened by CROWN. Works on any graph."""
+        """Bound the network's slope on each box by zonotopes, using CROWN's tighter pre-activation bounds."""
         graph = self._with_relus
         crown = Crown(graph, Boxes(boxes))
         seconds = sum(crown.build(len(boxes) * BOX_SECONDS / (1 + len(graph.steps))))

@@ -56,9 +56,9 @@ class Constant:
             self._follow(search.step(int(min(count, len(records) // 2 + 8)))[1])
 
     def _follow(self, candidates: list[Candidate]) -> None:
-        """Raise the lower bound on the Lipschitz constant to the largest true slope at the candidate points.
+        """Raise the lower bound on the Lipschitz constant to the largest slope at the candidate points.
 
-        The slope is measured again, because a candidate's own Jacobian may come from an empty linear region.
+        Jacobians are computed afresh: a candidate's own may belong to a ReLU pattern that no input has.
         """
         question, graph = self._question, self._question.graph
         if not candidates or graph is None or (question.law.around_rows and question.norm != "inf"):

@@ -53,10 +53,10 @@ class Curves:
         return band
 
     def sample(self, workers: Workers, seed: int, budget: float, most: float) -> None:
-        """Draw pairs until there are enough for the smallest violation probability eps in reach, or `budget` is spent.
+        """Sample pairs until the confidence bands are tight enough, or `budget` seconds are spent.
 
-        Go on up to `most` if some eps would otherwise get no Lipschitz bound at all. Both limits are in estimated
-        seconds, and include earlier calls.
+        Sampling goes on up to `most` seconds if that yields a first Lipschitz bound for one of the requested violation
+        probabilities. Both limits are in estimated seconds, and include earlier calls.
         """
         while True:
             draws, left = self.band.draws, (most - self._spent) / self.pair_seconds

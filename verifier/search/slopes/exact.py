@@ -63,7 +63,7 @@ class ExactAnalysis:
         return self.by_solver((box, box), None, part, seconds) if finding is Finding.UNKNOWN else finding
 
     def supports(self) -> Iterator[tuple[Ends, int]]:
-        """Yield ((box of x, box of x'), row number) for each data row, or once without data, to cover all pairs."""
+        """Yield ((box of x, box of x'), data row number), so as to cover all pairs. Without data, one item does it."""
         law = self._question.law
         if not law.around_rows:
             yield (law.support, law.support), 0
@@ -114,7 +114,7 @@ class ExactAnalysis:
         return pieces.flat_map(lambda piece: (piece, _swapped(piece))) if symmetric else pieces
 
     def anchor_boxes(self, pieces: Powerset[Polyhedron], seconds: float) -> Interval | None:
-        """For each polyhedron of pairs, bound the point x + `law.anchor` (x' - x) by a box. None after `seconds`."""
+        """Return a box around x + `law.anchor` (x' - x) for each polyhedron of pairs, or None if `seconds` run out."""
         try:
             with self._solver.budget(seconds):
                 boxes = [piece.bounds(self.space.anchor, self._solver) for piece in pieces]
@@ -184,7 +184,6 @@ def _same(first: Interval, second: Interval) -> bool:
 
 
 def _swapped(piece: Polyhedron) -> Polyhedron:
-    """Return the polyhedron with x and x' exchanged."""
     cut = 1 + piece.dimension // 2
     rows = (Row((row.form[0], *row.form[cut:], *row.form[1:cut]), row.strict) for row in piece.rows)
     return Polyhedron(piece.dimension, tuple(rows))

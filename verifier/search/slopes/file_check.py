@@ -22,7 +22,7 @@ class FileRatioCheck(FileCheck):
 
     @cached_property
     def _allowance(self) -> float:
-        """A tolerance for rounding, added to |x' - x|: a fraction of delta, or of sampled distances if far shorter."""
+        """A tolerance for rounding, added to |x' - x|. It is a small fraction of the longest distance likely drawn."""
         question = self._question
         pairs = question.law.draw_anywhere(_STEPS, np.random.default_rng(0))
         steps = length((pairs.x_prime - pairs.x)[pairs.accepted] / question.units, question.norm)

@@ -64,9 +64,9 @@ def auto(state: SlopeState) -> Iterator[None]:
 
 
 def paper(state: SlopeState) -> Iterator[None]:
-    """Run Algorithm 1 of Mangal, Nori and Orso: backward analysis, then importance sampling in its polyhedra.
+    """Run Algorithm 1 of Mangal, Nori and Orso: enclose the violations in polyhedra, then sample pairs from those.
 
-    Pairs follow their true conditional distribution in disjoint boxes that cover the polyhedra, so none counts twice.
+    The polyhedra may overlap, so pairs are drawn from disjoint boxes that cover them, and no pair counts twice.
     """
     partition = state.partition
     if partition.fits_memory:

@@ -19,7 +19,7 @@ _MOST_SIGNS = 6  # the 1-norm of n entries takes 2^n linear forms; of more entri
 
 
 def product(first: Folded, second: Folded) -> Folded:
-    """Join two copies of a network into one that maps (x, x') to f(x') - f(x). Their ReLUs are interleaved."""
+    """Join two copies of a network f into one that maps (x, x') to f(x') - f(x), listing their ReLUs alternately."""
     inputs, copies = first.inputs, (first, second)
     order = sorted((case, copy) for copy in (0, 1) for case in range(len(copies[copy].cases)))
     place = {key: 1 + 2 * inputs + number for number, key in enumerate(order)}
@@ -57,7 +57,7 @@ class PairSpace:
 
     @property
     def step(self) -> Array:
-        """The step (x' - x) / units on each input that may be perturbed, as affine functions of (x, x')."""
+        """The difference (x' - x) / units: one affine function of (x, x') for each input that may be perturbed."""
         forms: Array = (self.x_prime - self.x) / rational(self.question.units)[:, None]
         return forms[self.question.law.moving]
 
@@ -99,9 +99,9 @@ class PairSpace:
 
 
 def _faces(forms: Array, norm: Norm) -> tuple[Array, bool]:
-    """Return linear forms whose maximum is the norm of the vector `forms`, and True. The second half negates the first.
+    """Write the norm of a vector of linear forms as a maximum of linear forms. Return those, and whether it is exact.
 
-    If the norm has no such description, or needs too many forms, return those of the max norm instead, and False.
+    The 2-norm, and the 1-norm of a long vector, are replaced by the max norm. The forms come as [F, -F].
     """
     if norm == "1" and len(forms) <= _MOST_SIGNS:
         signs = np.array([(1, *rest) for rest in cartesian((1, -1), repeat=len(forms) - 1)], dtype=object)

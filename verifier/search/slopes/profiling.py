@@ -59,10 +59,10 @@ class Findings(NamedTuple):
 
 
 def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings, clock: Clock) -> Findings:
-    """For each violation probability eps in `levels`, find the least Lipschitz bound k that holds at that eps.
+    """For each allowed violation probability in `levels`, find the least Lipschitz bound k that holds.
 
-    The allowed chance of error is split equally among the sample in real arithmetic, the sample in onnxruntime, and the
-    searches at single values of k.
+    The chance of a wrong result, 1 - confidence, is split equally three ways: sampling in real arithmetic, sampling in
+    onnxruntime, and verifying single values of k.
     """
     replayer = None if question.network._unsupported else Replayer(question, settings, clock)
     if replayer is not None:
@@ -184,7 +184,7 @@ class _Profiler:
             yield sampled, "statistical"
 
     def _threshold(self, eps: float) -> Threshold:
-        """Return the least Lipschitz bound known to hold at `eps` (in onnxruntime too), and the largest to fail."""
+        """Return the least Lipschitz bound known to hold at violation probability `eps`, and the largest that fails."""
         holding, file = list(self._candidates(eps)), self._curves.file
         if file is not None:
             least = inf if (settled := file.holding(eps)) is None else settled
@@ -194,7 +194,7 @@ class _Profiler:
         return Threshold(eps, k, evidence, max((each for each in violated if each is not None), default=None))
 
     def _bisect(self, eps: float, alpha: float, left: int) -> None:
-        """Bisect for the least Lipschitz bound that holds at `eps`, by one search per value. A few time-outs end it."""
+        """Bisect for the least Lipschitz bound that holds at violation probability `eps`. Time-outs end it early."""
         assert self._constant is not None
         largest = self._curves.band.largest
         known, steepest = self._threshold(eps), max(self._constant.steepest, largest)

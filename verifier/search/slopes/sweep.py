@@ -1,8 +1,8 @@
-"""Fast sampling for the Lipschitz property: draws are grouped in small boxes, where a float32 filter clears most.
+"""Fast sampling for the Lipschitz property: pairs are drawn box by box, and a float32 test discards most as safe.
 
-Grouping leaves the distribution unchanged: a box's draws are divided between its halves by a binomial count. But only a
-whole batch of draws, a *round*, is an independent sample, so it counts as evidence only when it ends. The more draws a
-round has, the smaller its boxes, and the less each pair costs.
+Each box's draws are divided binomially between its halves, which leaves the distribution unchanged. But only a whole
+batch of draws (a *round*) is an i.i.d. sample, so an unfinished round is no evidence. A larger round has smaller boxes,
+which makes each pair cheaper.
 """
 
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ class Boxes(NamedTuple):
 
 
 class Sweep:
-    """Samples pairs in large batches, and discards the safe ones by a compiled filter. For uniform inputs, max norm."""
+    """A fast sampler for uniform inputs and the max norm. A compiled float32 test discards most pairs as safe."""
 
     def __init__(self, question: SlopeQuestion, workers: Workers) -> None:
         assert isinstance(question.law, CubeLaw)
@@ -68,13 +68,13 @@ class Sweep:
         _ = self._screen
 
     def masses(self, strata: Strata) -> Array:
-        """Bound each box's probability by its volume times the peak density, which is loose if delta is large."""
+        """Return an upper bound on each box's probability: its volume times the highest density of pair midpoints."""
         if self._weighed is None or self._weighed[0] is not strata:
             self._weighed = strata, self._law.flat_mass(strata.boxes)
         return self._weighed[1]
 
     def seconds(self, strata: Strata, exposure: float) -> float:
-        """Estimate the seconds to draw and filter a batch of `exposure` times the probability of `strata` pairs."""
+        """Estimate the seconds to draw and test n pairs, where n = `exposure` * (probability of the boxes `strata`)."""
         support, axes = self._law.support, self._law.divisible
         whole = (self._crossings * (support.upper - support.lower))[axes]
         share = _IN_BATCH / 2 / max(exposure, 1)
@@ -86,10 +86,10 @@ class Sweep:
         return float(self._misjudged * seconds)
 
     def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
-        """Choose the size of the next batch of draws, per unit of probability, or 0 if ordinary sampling is cheaper.
+        """Return the size of the next batch, as draws / (probability of `strata`), or 0 if plain sampling is cheaper.
 
-        `wanted` is the size that would give a verdict. A smaller batch costs at most about `spent`, the seconds of all
-        sampling so far. `pair_seconds` is the cost of one pair in ordinary sampling.
+        `wanted` is the size that would give a verdict. If that is too costly, the batch is cut to take about `spent`
+        seconds, the time of all sampling so far. Plain sampling takes `pair_seconds` per pair.
         """
         mass = float(self.masses(strata).sum())
         # The screen may clear nothing, as on a very deep network, and the first round must be bearable even so.
@@ -102,7 +102,7 @@ class Sweep:
         return exposure if self.seconds(strata, exposure) < most else 0.0
 
     def record(self, strata: Strata, exposure: float, seconds: float) -> None:
-        """Calibrate the cost model, given that a batch of draws of size `exposure` took `seconds`."""
+        """Calibrate the cost model: drawing `exposure` * (probability of `strata`) pairs has just taken `seconds`."""
         self._misjudged *= seconds / self.seconds(strata, exposure)
         self._measured = True
 

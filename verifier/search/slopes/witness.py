@@ -45,7 +45,7 @@ class RatioWitnesses(Witnesses):
         return priced(calls=100) + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Test pairs of many lengths along the direction that `jacobian` stretches most. Return estimated seconds."""
+        """Seek a violating pair at `point` along the direction that `jacobian` stretches most. Return the seconds."""
         direction = _steepest_direction(jacobian, self._question.norm)
         seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
         if not self.proves:
@@ -80,7 +80,7 @@ class RatioWitnesses(Witnesses):
         )
 
     def note_slope(self, point: Array, gradient: Array, part: int) -> None:
-        """Save a pair of nearly the greatest allowed distance along `gradient` at `point`, to try in onnxruntime."""
+        """Save a pair of inputs around `point`, nearly delta apart along `gradient`, to test later in onnxruntime."""
         question, step = self._question, np.zeros((1, len(point)))
         with np.errstate(all="ignore"):
             step[0, question.law.moving] = _steepest_direction(np.nan_to_num(gradient)[None], question.norm)
@@ -97,7 +97,6 @@ class RatioWitnesses(Witnesses):
         return rows, np.where(steps == 0, rows, self._inside(rows + steps, 0))
 
     def _inside(self, points: Array, margin: Array | float) -> Array:
-        """Clip points to the inside of the support, keeping `margin` from its edge where there is room."""
         support = self._question.law.support
         margin = np.minimum(margin, (support.upper / 4 - support.lower / 4))
         lower = np.nextafter(support.lower + margin, support.upper)
@@ -141,7 +140,6 @@ class RatioWitnesses(Witnesses):
 
 
 def _steepest_direction(jacobian: Array, norm: Norm) -> Array:
-    """Return a unit vector that the matrix stretches the most."""
     scaled = jacobian / (np.abs(jacobian).max() or 1)
     if norm == "2":
         return np.asarray(np.linalg.svd(scaled, full_matrices=False)[2][0])

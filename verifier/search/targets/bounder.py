@@ -195,7 +195,7 @@ class ValueBounder(Bounder):
 
 
 def _in_blocks(targets: Iterable[tuple[Target, Array]], inputs: int) -> Iterator[tuple[Target, Array]]:
-    """Split each target's boxes into blocks that fit in memory, at one coefficient per box, inequality and input."""
+    """Split each (unsafe set, box indices) item into batches small enough that their linear bounds fit in memory."""
     for target, places in targets:
         yield from ((target, places[block]) for block in blocks(len(places), target.most_rows * inputs))
 

@@ -83,12 +83,12 @@ def paper(state: ReachState) -> Iterator[None]:
 
 
 class _Attempt:
-    """Lets the scheduler run a proof or attack, written as a generator of step costs, until a violation is found."""
+    """Wraps a proof or an attack as a strategy for the scheduler. `work` does it in steps, and yields their costs."""
 
     def __init__(
         self, state: ReachState, sampling: Sampling, work: Iterator[float], weight: float, early: float = 0.0
     ) -> None:
-        """`weight` scales this strategy's share of the work, except during its first `early` estimated seconds."""
+        """`weight` multiplies the strategy's scheduling priority, once it has run for `early` estimated seconds."""
         self._state, self._sampling, self._weight, self._early = state, sampling, weight, early
         self._work: Iterator[float] | None = work
         self._spent = 0.0
@@ -120,10 +120,7 @@ class _WeightedBranching(InputBranching):
 
 
 def _solve(state: ReachState) -> Iterator[float]:
-    """Run z3 on each whole input region not yet proved safe, and yield the estimated seconds of each attempt.
-
-    Each round allows more time and more unstable ReLUs, so this strategy alone would be complete.
-    """
+    """Run z3 on each unproved input region, with ever higher limits for completeness. Yield estimated seconds."""
     if (exact := state.exact) is None:
         return
     for turn in count():

@@ -33,10 +33,10 @@ def attack(state: ReachState) -> Iterator[float]:
 
 
 def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int) -> tuple[Array, float]:
-    """Move `point` deeper into an unsafe clause, so that it violates despite rounding. Also return estimated seconds.
+    """Move `point` deeper into the unsafe set, so that it violates despite rounding. Also return estimated seconds.
 
-    Each round tries steps of many lengths. A step of length t follows the sum of the gradients at distance t ahead and
-    behind, so that the opposing gradients of a kink at the point cancel.
+    Each round tries gradient steps of many lengths t. A step uses the sum of the gradients at distance t on both sides
+    of the point, so that the opposing gradients at a ReLU's kink cancel.
     """
     network, target = Smoothed(scores, np.zeros(len(point))), goal.target
     lengths = np.append(0, 4.0 ** -np.arange(1, 14))[:, None] * (box.upper - box.lower)
@@ -55,7 +55,7 @@ def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int
 
 
 def _worst_rows(target: Target, scores: Array, clauses: Array) -> Array:
-    """For each point, return signed one-hot weights that pick the inequality of its clause that it misses most."""
+    """For each point, return one-hot weights (+1 or -1) that select the least satisfied inequality of its clause."""
     sides = target.sides[clauses, target.excess(scores, clauses).argmax(axis=1)]
     weights = np.zeros(scores.shape)
     weights[np.arange(len(sides)), sides % target.size] = np.where(sides < target.size, 1, -1)
@@ -68,7 +68,7 @@ def _inside(points: Array, box: Interval, ball: Ball | None) -> Array:
 
 
 def _bounded(state: ReachState, box: Interval, turn: int) -> Interval:
-    """Make an unbounded box finite, so that it covers nearly all likely inputs. On odd turns, reach ever further."""
+    """Clip an unbounded box to the range of likely inputs. If `turn` is odd, widen that range more as `turn` grows."""
     if np.isfinite(box.magnitude).all():
         return box
     centre = state.splitter.centre.clip(box.lower, box.upper)

@@ -31,8 +31,8 @@ _Direction = tuple[tuple[int, int], ...]
 class Target(Clauses):
     """An unsafe set of inputs and outputs: a union of clauses, each an input box and some linear inequalities.
 
-    The arrays are indexed by (clause, inequality). Each inequality bounds a linear form, called a *score*: `sides`
-    holds j for score j, and `size` + j for its negation. The clauses that share an input box form a *group*.
+    The distinct linear forms in the inequalities are called *scores*. `sides[clause, inequality]` is j for an upper
+    bound on score j, and `size` + j for a lower bound. The clauses that share an input box form a *group*.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Target(Clauses):
 
     @cached_property
     def most_rows(self) -> int:
-        """The largest number of inequalities in all the clauses that share one input box."""
+        """The largest total number of inequalities over any group of clauses that share an input box."""
         return int(np.bincount(self.group).max() * self.sides.shape[1])
 
     def middle(self, group: int, axis: int) -> Fraction:
@@ -87,7 +87,7 @@ class Target(Clauses):
         return (box[axis, 1][0] - box[axis, -1][0]) / 2
 
     def with_members(self, group: int) -> Box:
-        """Return input box number `group` in rationals, widened to include the floats that are treated as inside it."""
+        """Return the exact input box number `group`, widened by the rounding tolerance that floats are allowed."""
         ends = {1: self.members.upper[group], -1: -self.members.lower[group]}
         return {
             (axis, sign): max(end, (Fraction(member), True)) if isfinite(member := ends[sign][axis]) else end
@@ -105,13 +105,13 @@ class Target(Clauses):
         return node(*(points if reads else outputs for reads in self._reads_inputs))
 
     def output_weights(self, sides: Array) -> Array:
-        """Return the output coefficients, in floats, of the linear forms numbered `sides`. `size` + j means -form j."""
+        """Return the output coefficients of each linear form in `sides`. Index `size` + j means form j negated."""
         weights = self._node.operators[0].weights
         signed: Array = np.vstack([weights, -weights])[sides]
         return signed
 
     def meeting(self, boxes: Interval, own: Interval) -> tuple[Array, Array]:
-        """Return the index pairs (i, c), sorted, for which `boxes[i]` overlaps the input box of clause c in `own`."""
+        """Return the sorted index pairs (i, c) for which `boxes[i]` overlaps clause c's input box, `own[group[c]]`."""
         found = [(np.zeros(0, int), np.zeros(0, int))]
         for block in blocks(len(boxes), max(own.lower.size, len(self.group))):
             overlaps = (boxes.lower[block, None] <= own.upper) & (boxes.upper[block, None] >= own.lower)
@@ -128,7 +128,7 @@ class Target(Clauses):
         return depths
 
     def holds(self, points: Array, outputs: Interval) -> Array:
-        """Return 1 for each point that its output bounds put in the unsafe set, 0 if outside, and otherwise UNKNOWN."""
+        """Return 1 for each point that is unsafe, 0 if it is safe, and UNKNOWN if the bounds `outputs` allow both."""
         places, clauses = self.meeting(Interval.point(points.astype(np.float64)), self.members)
         if points.dtype == object:
             scores = Interval.point(self.scores(points, outputs.lower))
@@ -153,9 +153,9 @@ class Target(Clauses):
         return VALUES[Affine](self._node, *(boxes if reads else outputs for reads in self._reads_inputs))
 
     def compare(self, scores: Interval, clauses: Array, places: Array) -> tuple[Array, Array]:
-        """Return two masks: whether clause `clauses[i]` must hold, and whether it may, given `scores[places[i]]`.
+        """Return two masks: which of `clauses` certainly hold, and which possibly hold.
 
-        `scores` holds interval bounds on the linear forms that the clauses' inequalities constrain.
+        `scores[places[i]]` bounds the left-hand sides of the inequalities, for testing `clauses[i]`.
         """
         bounds = (self.exact_bounds if scores.lower.dtype == object else self.bounds)[clauses]
         lower, upper = (
@@ -189,9 +189,9 @@ def _check_size(numbers: int) -> None:
 
 
 def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
-    """Round a rational box to two float boxes: one that encloses it, and one of the floats treated as inside it.
+    """Convert a rational box to two float boxes: first an enclosure, then the range of floats that count as inside.
 
-    The result is indexed by (which of the two boxes, negated lower end or upper end, axis).
+    The result's shape is (2 boxes, 2 ends, inputs). The ends are -lower and upper.
     """
     ends = np.full((2, 2, inputs), inf)
     for (axis, sign), (bound, closed) in with_checkpoints(box.items()):
@@ -204,9 +204,9 @@ def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
 
 
 def _direction(coefficients: Mapping[int, Fraction]) -> tuple[_Direction, Fraction]:
-    """Normalise a linear form, so that forms which are multiples of each other become equal.
+    """Scale a linear form to coprime integers, the first positive, so that all multiples of one form compare equal.
 
-    Return it as coprime integers, the first positive, and a factor: form * factor = integers / `_unit(integers)`.
+    Return the integers, and the factor for which form * factor = integers / `_unit(integers)`.
     """
     if not coefficients:
         return (), Fraction(1)

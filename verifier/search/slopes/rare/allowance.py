@@ -11,7 +11,7 @@ _OUT_OF_REACH = 600.0  # estimated seconds of sampling
 
 
 class Allowance:
-    """A strategy's time budget: the fraction `share` of the search's work so far. It grows if all else is hopeless."""
+    """A strategy's time budget: the fraction `share` of the search's time so far, or more if no other can succeed."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, share: float, grant: float) -> None:
         self._state, self._sampling, self._share = state, sampling, share

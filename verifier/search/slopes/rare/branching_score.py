@@ -17,10 +17,10 @@ _CURVED = 32.0  # beyond it every smooth activation is all but straight
 def best_splits(
     graph: Graph, arguments: Mapping[int, Twin], batch: int
 ) -> list[tuple[int, int, float] | None]:
-    """For each input region of the batch, return the split (graph step, neuron, threshold) that matters most.
+    """Choose a split (graph step, neuron, threshold) for each region in the batch, or None if the network is linear.
 
-    That is the neuron whose uncertain slope moves the outputs most. `arguments` bounds the input of each nonlinear
-    step. A region on which every activation is linear gets None.
+    The neuron chosen is the one whose range of slopes affects the outputs most. `arguments` holds the pre-activation
+    bounds of each nonlinear step.
     """
     gains = _gains(graph, arguments, batch)
     cuts: list[tuple[int, int, float] | None] = [None] * batch
@@ -41,10 +41,9 @@ def best_splits(
 
 
 def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int, Array]:
-    """Estimate how much each value can move the outputs, by a backward pass over absolute weights and slopes.
+    """Estimate the outputs' sensitivity to each neuron, by backpropagating the absolute weights and slopes.
 
-    A second backward pass keeps the weights' signs and gives each unstable slope a random size. It finds the values
-    whose terms cancel, which move nothing.
+    A second pass, with signed weights and random unstable slopes, finds the neurons whose effects cancel. Those get 0.
     """
     sizes, rng = list(map(prod, graph.shapes)), np.random.default_rng(0)
     ranges = {graph.steps[number].node: argument.value.bounds for number, argument in arguments.items()}

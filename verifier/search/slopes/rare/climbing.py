@@ -23,7 +23,7 @@ _MOVE_SECONDS = 2e-3
 
 
 class Slopes(NamedTuple):
-    """The network's slope at some points. Around data, it may be the secant slope from data row `part` to the point."""
+    """The network's slope at each of some points, or of the secant from data row number `part` to each point."""
 
     slope: Array
     """The slope in the user's units. It is a floating-point estimate, not a bound."""
@@ -102,7 +102,7 @@ class GradientAscent:
         return 3 * self.network.seconds(self.crowd)
 
     def climb(self, seen: Slopes, turn: int) -> Resumable[Slopes]:
-        """Ascend from points of `seen`, and return the steepest few met. `turn` picks the annealing schedule."""
+        """Run gradient ascent from points in `seen`, and return the steepest points found. `turn` counts the calls."""
         # The steepest starts, and as many others, since a plateau's edge may be steeper still.
         half = self.network.rows_within(_MOVE_SECONDS / 6, 2, 32)
         steepest = np.argsort(-seen.slope, kind="stable")[:half]
@@ -139,7 +139,7 @@ class GradientAscent:
             return self.slopes(points, self._secants(points, steps / 64, 0.0)[0], part)
 
     def slopes(self, points: Array, weights: Array, part: Array) -> Slopes:
-        """Return the slope of `weights` . outputs at each point. Weights have dual norm 1, so this is a lower bound."""
+        """Return the slope of the weighted sum of the outputs at each point. `weights` must have dual norm 1."""
         gradient = self.network(points).gradient(weights) * self._question.step_scales
         gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         return Slopes(length(gradient, DUAL[self._question.norm]), points, gradient, part)

@@ -57,7 +57,7 @@ class Tree:
         return len(parent.steep.halves) == 2 and heavy < 2
 
     def _halves(self, parents: Array) -> Array:
-        """Split the one region in `parents`, and return a record for each half. Both still carry the parent's index."""
+        """Split the single region in `parents`. Return a record for each half, whose `branch` is still the parent's."""
         children = parents.repeat(len(halves := self._branches[parents["branch"][0]].steep.halves))
         children["piece"] = np.fromiter(halves, object)
         return children
@@ -75,7 +75,7 @@ class Tree:
         return np.array(still_open, _RECORD), parent
 
     def cover(self) -> list[HalfSpace] | None:
-        """Return the least probable set of known half-spaces that covers all unproved regions, or None if none does."""
+        """Return half-spaces of least total probability that cover the unproved regions, or None if none are known."""
         weights: dict[_Branch, float] = {}
         for branch in reversed(self._branches):
             below = float("inf") if branch.children is None else sum(weights[c] for c in branch.children)
@@ -100,9 +100,9 @@ def _mass(steep: Steep) -> float:
 
 
 class Enclosing:
-    """A strategy that splits on neurons to confine sampling to half-spaces where the Lipschitz bound may fail.
+    """A strategy that branches on neurons, so that only the half-spaces where the Lipschitz bound may fail are sampled.
 
-    Only the splits that gain nothing are charged to its time budget.
+    A split counts against the strategy's time budget only if it rules out nothing.
     """
 
     def __init__(self, state: SlopeState, sampling: Sampling, tails: Tails) -> None:

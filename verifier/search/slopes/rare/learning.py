@@ -1,7 +1,8 @@
-"""Fits a Gaussian proposal to the violating pairs by the cross-entropy method. These draws are never evidence.
+"""Learns a Gaussian proposal for importance sampling of violations, by the cross-entropy method.
 
-A mean fitted to n draws errs by 1 / sqrt(n) in every direction, which ruins the importance weights in more than n
-dimensions. So the mean moves freely only along the gradients of |y' - y| / |x' - x|, and otherwise only beyond noise.
+The training draws never count toward a verdict. A mean fitted to n draws is off by 1 / sqrt(n) in every direction,
+which ruins the importance weights in more than n dimensions. So it is fitted freely along the gradients of
+|y' - y| / |x' - x|, and shrunk toward 0 in all other directions.
 """
 
 from dataclasses import replace
@@ -44,7 +45,7 @@ class Learner:
         self._draw_seconds = priced(random_numbers=count * latent.size * (15 + question.law.draw_cost) / 2)
 
     def nearest(self, temperature: float) -> Resumable[list[Component]]:
-        """Return initial Gaussian proposals, each shifted toward the nearest violation that linearisation predicts."""
+        """Return initial Gaussian proposals, each shifted toward the nearest violation of the linearised network."""
         parts = self._question.law.parts
         draws = int(np.clip(2 * parts, self._count, 16 * self._count))
         order = np.resize(self._rng.permutation(parts), draws)
@@ -75,10 +76,10 @@ class Learner:
         return Component.at(0, mean, self._places)
 
     def learn(self, component: Component, temperature: float, least: float) -> Resumable[Learned | None]:
-        """Fit a Gaussian to the violating pairs by the cross-entropy method. None if they seem rarer than `least`.
+        """Fit a Gaussian to the violations by the cross-entropy method. None if their probability seems below `least`.
 
-        Each round fits the violating draws if there are enough, and otherwise the steepest draws on the smoothed
-        network. Draws that the input distribution would reject are used too, as rejection has little to do with slope.
+        While too few draws violate, it is fitted to those that are steepest on a smoothed network. Draws that the input
+        distribution would reject are used too, because rejection has little to do with slope.
         """
         question, elite = self._question, int(_ELITE * self._count)
         part = np.full(self._count, component.part)
@@ -124,7 +125,7 @@ class Learner:
         return np.nan_to_num(length(after - before, self._question.norm) / self._lengths(image), posinf=0)
 
     def _gradients(self, image: "Image", temperature: float) -> tuple[Array, Array]:
-        """Return each pair's ratio |y' - y| / |x' - x|, and its gradient in the latent space."""
+        """Return each pair's |y' - y| / |x' - x|, and its gradient in the Gaussian variables that generate the pair."""
         question, lengths = self._question, self._lengths(image)[:, None]
         before, after = (self._network(end, temperature) for end in image[:2])
         jump = after.outputs - before.outputs

@@ -1,8 +1,8 @@
-"""Bounds the slope, by zonotope propagation, on *pieces*: the parts of input space that neuron splits cut out.
+"""Bounds the network's slope, by zonotope propagation, on *pieces*: the input regions that neuron splits cut out.
 
-The bounds assume that each linear function of the input that they use stays within a fixed number of standard
-deviations of its centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it
-works on unbounded inputs. The pairs that break the assumption have a total probability of at most `neglected`.
+The bounds hold with high probability: they assume that each linear function of the input stays within a fixed number of
+standard deviations of its centre. A neuron's range then grows with the 2-norm of its weights, not the 1-norm as on a
+box, and inputs may be unbounded. The pairs that break the assumption have a total probability of at most `neglected`.
 """
 
 from dataclasses import replace
@@ -51,7 +51,7 @@ class Steep(NamedTuple):
 
 
 class _Forms(NamedTuple):
-    """Linear bounds on a layer: at input y, each neuron is `normals . (y - centre)` plus a number in `rest`."""
+    """Linear bounds on a layer: at input y, each neuron lies in `normals . (y - centre)` plus the interval `rest`."""
 
     normals: Array
     rest: Interval
@@ -119,7 +119,7 @@ class Pieces:
         return [steep for steep in found if steep.space is None or not steep.space.mass <= self._share]
 
     def _started(self, batch: int) -> Twin:
-        """Return `batch` copies of the zonotopes after the leading affine layers, which no neuron split affects."""
+        """Return `batch` copies of the zonotopes that the network's first affine layers output. They are cached."""
         if self._start is None:
             question, centre = self._question, self._tails.centre
             box = (self._bulk(np.eye(self._inputs)) + Interval.point(centre)).meet(question.law.support)

@@ -31,7 +31,7 @@ _TEMPERATURES = (0.05, None, 1.0, None, 0.3)
 
 
 class Refuting:
-    """A strategy that refutes a property by adaptive importance sampling. It gets little time until success is near."""
+    """A strategy that refutes a property by adaptive importance sampling. It has priority only when near success."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, seed: int) -> None:
         self._state, self._sampling, self._rng = state, sampling, np.random.default_rng([seed, 3])
@@ -108,10 +108,9 @@ class Refuting:
         return seen.take(seen.slope > state.question.k)
 
     def _bet(self, latent: "Latent", *, mirror: bool) -> Resumable[float]:
-        """Sample the learned mixture of Gaussians, for as long as that looks likely to refute the property.
+        """Importance-sample from the learned Gaussians while that looks likely to refute the property.
 
-        Return an estimate of the probability of the violations that the mixture reaches. With `mirror`, each Gaussian
-        gets a twin in which x and x' are swapped.
+        Return the estimated violation probability. `mirror` adds a copy of each Gaussian with x and x' swapped.
         """
         state, eps = self._state, self._state.question.eps
         if 8 * (hoped := sum(learned.mass for learned in self._found)) < eps:

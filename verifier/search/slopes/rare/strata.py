@@ -10,10 +10,7 @@ from verifier.probability.distributions.tails import HalfSpace, Tails
 
 
 class HalfSpaceStrata:
-    """Draws pairs whose midpoints lie in a union of half-spaces.
-
-    A draw is rejected if a more probable half-space than its own contains it too, so that overlaps count once.
-    """
+    """Draws pairs whose midpoints lie in a union of half-spaces, rejecting some so that overlaps count only once."""
 
     def __init__(self, tails: Tails, spaces: Sequence[HalfSpace]) -> None:
         ordered = sorted(spaces, key=lambda space: -float(space.mass))

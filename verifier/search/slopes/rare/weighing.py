@@ -1,4 +1,4 @@
-"""Importance sampling from a fixed proposal distribution. The expected weight is at most the violation probability."""
+"""Draws pairs from a proposal and gives them importance weights, whose mean is at most the violation probability."""
 
 from typing import TYPE_CHECKING
 
