@@ -9,9 +9,9 @@ from verifier import forks
 
 
 class GlobalSetting:
-    """A process-wide setting that the first thread to enter applies, and the last thread to leave restores.
+    """A process-wide setting, applied when the first thread enters and undone when the last thread leaves.
 
-    A library that is imported meanwhile has missed the setting, so the next thread to enter applies it again.
+    It is applied again on entry if modules were imported in between, since a newly loaded library has missed it.
     """
 
     def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:

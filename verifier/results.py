@@ -103,7 +103,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Hotspot:
-    """A box in which violations concentrate. It holds the fraction `share` of them, and `mass` of all inputs."""
+    """A box of inputs where violations concentrate. `share` is its fraction of the violations, `mass` of all inputs."""
 
     ranges: tuple[Range, ...]
     share: float
@@ -158,7 +158,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Replay:
-    """The counts from sampling the file in onnxruntime, as a cross-check of a verdict in real arithmetic."""
+    """Counts of samples run in onnxruntime and of their violations, to cross-check a verdict in real arithmetic."""
 
     precision: str
     draws: int
@@ -275,9 +275,9 @@ class Point:
 
 @dataclass(frozen=True)
 class Threshold:
-    """Brackets the smallest slope limit whose violation probability is at most eps: `violated` < limit <= `k`.
+    """Bounds on k*, the smallest slope limit whose violation probability is at most eps: `violated` < k* <= `k`.
 
-    An end that is not known is None.
+    Either bound is None if it is not known.
     """
 
     eps: float

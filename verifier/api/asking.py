@@ -29,9 +29,9 @@ def settings_of(request: Threads) -> Settings:
 
 
 class Nearness:
-    """Builds the `Closeness` of a request, which says when two inputs are close: delta, norm, units, fixed inputs.
+    """Builds a request's `Closeness`, the definition of when two inputs are close (delta, norm, units, fixed inputs).
 
-    Units of "range" or "std" are slow to compute from the distribution, so they are missing until `measured` is called.
+    Input units given as "range" or "std" are slow to compute, so `closeness` lacks them until `measured` is called.
     """
 
     def __init__(

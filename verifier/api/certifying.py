@@ -101,7 +101,7 @@ def poll_of(clock: Clock) -> Poll:
 
 
 def _arrays_in(value: object) -> Iterator[Array]:
-    """Yield the arrays inside a distribution. A certificate must attach them, as a result holds only their hashes."""
+    """Yield the arrays inside a distribution. The certificate must include them, since `Result` has only hashes."""
     if isinstance(value, np.ndarray):
         yield value
     elif isinstance(value, Interval):

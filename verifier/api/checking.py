@@ -38,9 +38,9 @@ class Opened(NamedTuple):
 def check(request: CheckRequest) -> Check:
     """Check a certificate, without trusting the search that made it.
 
-    The arguments from `property` to `fixed` say which question you expect, and each that is given must match the
-    certificate. If they state a complete question, those left out must match their usual defaults too. To require
-    particular outputs or a `head`, pass a Network that was loaded with them.
+    The arguments from `property` to `fixed` state the question that you expect, and each one given must match the
+    certificate. If they state a complete question, omitted arguments take their usual defaults and must match too. To
+    require particular outputs or a `head`, pass a Network that was loaded with them.
 
     With `arithmetic="auto"`, `holds` is confirmed only if test runs of the ONNX file in onnxruntime do not refute it,
     however the certificate was made. The certificate's confidence is used if it is higher than `confidence`. A

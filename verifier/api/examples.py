@@ -41,7 +41,7 @@ def shape_of(network: Network) -> Shape:
 
 
 def data_options(given: Any, encoding: str | None = None) -> DataFile | None:
-    """Return the options for reading data that `given` holds, if it is a DataFile or a Data, and otherwise None.
+    """Return the file-reading options stored in `given`, or None if `given` is neither a DataFile nor a Data.
 
     `encoding` is the text encoding to use if a Data does not state one.
     """
@@ -53,7 +53,7 @@ def data_options(given: Any, encoding: str | None = None) -> DataFile | None:
 
 
 def with_encoding(given: Any, encoding: str | None) -> DataFile:
-    """Return the options for reading the data `given`, with this text encoding. Refuse data that states another."""
+    """Return the options for reading the data `given` as text in `encoding`. Raise if it states another encoding."""
     options = data_options(given, encoding) or DataFile(data=given, encoding=encoding)
     if encoding not in (None, options.encoding):
         raise InputError("`encoding` and the `encoding` of Data differ; keep one")
@@ -206,7 +206,7 @@ def bounds_of(value: Any, examples: Examples | None, size: int) -> Interval | No
 
 
 def image_of(examples: Examples | None, network: Network) -> ImageLayout | None:
-    """Return the inputs' layout as an image, or None. It follows the model's input shape, or if unclear the data's."""
+    """Return the inputs' image layout, or None. It comes from the model's input shape, or else the data's shape."""
     layout = ImageLayout.of(shape_of(network))
     if examples is None or (layout is not None and not layout.guessed):
         return layout

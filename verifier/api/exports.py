@@ -35,7 +35,7 @@ def npy_file(array: Any) -> bytes:
 
 
 def _counterexamples_npz(result: Result) -> bytes:
-    """Return the counterexamples as a .npz file. With none it is an empty archive, which replaces any stale file."""
+    """Return the counterexamples as a .npz file. If there are none, return an empty one, to replace any stale file."""
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **(result.counterexamples or {}), schema=np.array(SCHEMA))
     return buffer.getvalue()

@@ -27,7 +27,7 @@ _DRAFT = ".verify-"
 
 
 def check_folder(path: str, reads: Iterable[str]) -> None:
-    """Refuse an output folder that is not writable, or holds files that would be lost and are not an earlier output."""
+    """Refuse an output folder that is unwritable, or where this run would overwrite files that no earlier run wrote."""
     folder = Path(os.path.realpath(path))
     if not path or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out {path!r} is not a folder; give a folder's name")

@@ -100,7 +100,7 @@ def generate_tests(request: GenerationRequest) -> Generation:
 
 
 def _networks(networks: Any, *, decides: bool) -> list[Network]:
-    """Load models and check that their shapes agree. `decides` swaps a label output for the scores that decide it."""
+    """Load models and check that their shapes agree. With `decides`, a model outputs class scores, not a label."""
     models = networks if isinstance(networks, list | tuple) else [networks]
     loaded = list(map(for_decision if decides else as_network, models))
     if not loaded:
@@ -137,5 +137,4 @@ def _set_thresholds(
 
 
 def _brief(values: Array) -> float | list[float]:
-    """Return the values as a list, or as one number if they are all equal."""
     return float(values[0]) if (values == values[0]).all() else values.tolist()

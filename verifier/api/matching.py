@@ -121,7 +121,7 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
 
 
 def _same(own: Any, wanted: Any, name: str) -> bool:
-    """Return whether two values of the field `name` agree. As a distribution's parameter, 0 equals [0, 0, 0]."""
+    """Return whether two values of the field `name` agree. For `low`, `high`, `mean` and `std`, x equals [x, x, x]."""
     if name == "decision":
         own, wanted = _decided(own), _decided(wanted)
     if isinstance(own, dict) and isinstance(wanted, dict):
@@ -133,7 +133,7 @@ def _same(own: Any, wanted: Any, name: str) -> bool:
 
 
 def _decided(text: Any) -> Any:
-    """Return a decision in a canonical form, so that two spellings of one threshold compare equal."""
+    """Return a labelling rule such as a threshold in canonical form, so that two spellings of it compare equal."""
     with suppress(InputError):
         return Decision.parse(text, 1).most
     return text

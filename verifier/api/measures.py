@@ -14,7 +14,7 @@ from verifier.api.requests.parsing import Selection
 
 
 def units(side: str, value: Any, size: int) -> Array:
-    """Return the unit that each input or output (`side`) is divided by, given a list of units or one for all."""
+    """Return a divisor for each model input or output, as `side` says. `value` is a list, or one number for all."""
     try:
         given = np.asarray(1.0 if value is None else value, dtype=np.float64).ravel()
     except (TypeError, ValueError) as error:

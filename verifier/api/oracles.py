@@ -85,7 +85,7 @@ class OracleBuilder:
 
 
 def own_rule(networks: list[Network]) -> str | None:
-    """Return the rule, such as "argmax", by which all the models derive their label outputs. None if none has one."""
+    """Return the shared rule, such as "argmax", behind the models' label outputs. None if no model outputs a label."""
     own = [(each.name, each._decision) for each in networks if each._decision is not None]
     rules = {"argmax" if each._decision is None else each._decision.rule for each in networks}
     if own and (None in rules or len(rules) > 1):

@@ -64,7 +64,7 @@ class Run:
 
     @contextmanager
     def delivering(self, answer: Any) -> Iterator[None]:
-        """Write the output files when the block exits, even by an error. The folder of `--out` is written before it."""
+        """Write the output folder `--out` on entering the block, and the other output files on any exit from it."""
         extras = replace(self._extras, no_profile="the run ended before it was measured" * bool(self._curve))
         page = partial(page_of, command=self._words, extras=extras)
         contents = exports.contents(self.reading) | {"report": page}
@@ -79,9 +79,10 @@ class Run:
             yield
 
     def add_curve(self, answer: Any, progress: Listener, cancel: threading.Event) -> list[str]:
-        """Add a plot of violation probability against k to the HTML report, if there is a k and time. Return warnings.
+        """Add a plot of violation probability against the slope limit k to the HTML report, and return any warnings.
 
-        The verdict has been delivered by now, so a failure here must change neither it nor the exit status.
+        The plot is skipped if the question has no k or time is up. The verdict is already delivered, so a failure here
+        must change neither the verdict nor the exit status.
         """
         if self._curve is None or cancel.is_set() or self._clock.elapsed > self._clock.timeout + _LATE:
             return []

@@ -72,7 +72,7 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
 def point_law(
     distribution: Distribution, clauses: Sequence[Clause], sizes: tuple[int, int], name: str, clock: Clock
 ) -> PairLaw:
-    """Return the distribution of one input. Refuse one that misses the VNN-LIB region, as any model would pass."""
+    """Return the distribution of single inputs. Raise if it misses the VNN-LIB input region: any model would pass."""
     law, outputs = distribution._point_law(sizes[0]), sizes[1]
     assert isinstance(law, PointLaw)
     on_inputs = [Clause(c.box, tuple(r for r in c.rows if min(r.coefficients) >= outputs)) for c in clauses]
@@ -102,7 +102,7 @@ def _name(distribution: Distribution, place: int) -> str:
 
 
 def _unequal_columns(columns: Columns, closeness: Closeness) -> tuple[int, int] | None:
-    """Return the widest and the narrowest free column if their ranges differ too much for one delta, or else None."""
+    """Return the non-fixed columns of widest and narrowest range, if one delta cannot suit both. Otherwise None."""
     hull = columns.hull
     ranges = hull.upper - hull.lower
     free = np.flatnonzero(~closeness.fixed & (ranges > 0))
@@ -117,7 +117,7 @@ def _unequal_columns(columns: Columns, closeness: Closeness) -> tuple[int, int] 
 
 
 def _meets(target: Target, rows: Array, outputs: int, clock: Clock) -> bool:
-    """Return whether any row lies in the input region. A row that rounding leaves in doubt counts as inside."""
+    """Return whether any row lies in the input region. A row within rounding error of the region counts as inside."""
     clock.check()
     return bool(target.holds(rows.astype(np.float64), Interval.point(np.zeros((len(rows), outputs)))).any())
 
@@ -136,7 +136,7 @@ def _miss(distribution: Distribution, hull: Interval, target: Target) -> str:
 def _has_mass(
     law: PointLaw, clauses: Sequence[Clause], target: Target, sizes: tuple[int, int], clock: Clock
 ) -> bool:
-    """Return False only if the input region certainly has probability 0, as when it pins a continuous input."""
+    """Return False only if the input region surely has probability 0, such as x = 0.5 for a continuous input x."""
     smooth, boxes = law.continuous, target.members.meet(law.support)
     # The region's boxes reach one float past each closed end, and that margin must not count as an overlap.
     inner = Interval(np.nextafter(boxes.lower, np.inf), np.nextafter(boxes.upper, -np.inf))

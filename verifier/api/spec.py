@@ -22,11 +22,11 @@ _UNIFORM = {"kind": "region", "description": "uniform on the input region of the
 
 @answers(SpecRequest)
 def verify_spec(request: SpecRequest) -> Result:
-    """Decide whether no input is unsafe by a VNN-LIB file or, with eps > 0, whether at most that probability mass is.
+    """Decide whether a VNN-LIB specification holds for every input or, if eps > 0, with probability at least 1 - eps.
 
-    An input is unsafe if it and its outputs meet every assertion of the file. With eps > 0 and no `inputs`, the input
-    is drawn uniformly from the file's input region. Under another distribution, inputs outside that region are safe,
-    and Data draws its rows without noise. With `require="proof"` nothing is sampled, and the bounds are proved.
+    An input is unsafe if it and its outputs meet every assertion of the file. With eps > 0, the input is drawn from
+    `inputs`, by default uniformly from the file's input region. Inputs outside that region count as safe. If `inputs`
+    is Data, its rows are drawn without noise. With `require="proof"` nothing is sampled, and the bounds are proved.
     """
     eps, settings = request.eps, asking.settings_of(request)
     clock = Clock.charged(request.timeout, request.cancel)

@@ -73,9 +73,9 @@ def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
 
 
 def _inferred(own: Texts, said: Texts) -> str:
-    """Infer a row's command from the options set in its `own` cells, or else in `said`, which adds the defaults.
+    """Infer which command a row runs from the options set in its `own` cells, or else in `said` (cells plus defaults).
 
-    One telling option is enough, so a row with a missing cell is later refused, and not run as another command.
+    One distinctive option, such as `k`, decides. So an incomplete row is later refused, not run as another command.
     """
     for values in (own, _without(said, ("k",)) if "decision" in own else said):
         if "specification" in values:

@@ -87,7 +87,7 @@ def _instances(table: Table) -> tuple[Names, Iterable[Record]]:
 
 
 def _is_commented(source: Source, line: int) -> bool:
-    """Return whether a line starts with #, by rereading the file, since the table reader strips a header's #."""
+    """Return whether a line starts with #. The file is reread, since the table reader strips a # from the header."""
     return next(islice(source.lines(MAX_LINE), line - 1, None)).lstrip().startswith("#")
 
 

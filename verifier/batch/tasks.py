@@ -24,7 +24,7 @@ class Task:
         return [member for content in self.contents.values() for member in content.members]
 
     def order(self, *, threads: int, memory: int, folder: str, paths: Texts | None = None) -> Order:
-        """Return the command and limits for the job's subprocess. `threads` and `memory` apply if it sets none."""
+        """Return the command and limits for the job's subprocess. `threads` and `memory` are defaults for the job."""
         job = self.job
         command = replace(job.command, texts={"workers": (str(threads),)} | job.command.texts | (paths or {}))
         stop = 1.1 * job.settings["timeout"] + _TO_START

@@ -20,7 +20,7 @@ _LOAD = 8 * MIB
 
 
 def packed(task: Task, batch: str) -> RemoteJob:
-    """Pack a task for a worker, which recreates its files at the same relative paths, so results keep their names."""
+    """Pack a task for a Dask worker. Its files keep their relative paths there, so the result names them correctly."""
     paths: Texts = {name: (_relative(path),) for name, path in task.job.command.writes.items()}
     reads = {}
     for name, content in task.contents.items():

@@ -96,7 +96,7 @@ def receive(batch: str, pieces: Sequence[Piece], dask_worker: Any) -> None:
 
 
 def leave(batch: str) -> None:
-    """Delete the batch's folder on this worker, unless a job is using it. Each cancelled job calls this again."""
+    """Delete the batch's folder on this worker. If a job is using it, do nothing: a cancelled job retries on exit."""
     with _LOCK:
         if (workspace := _WORKSPACES.get(batch)) is None or workspace.users:
             return

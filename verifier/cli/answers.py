@@ -51,7 +51,7 @@ def status_of(answer: Any) -> Status:
 
 
 def _flags_to_repeat(command: Command) -> list[str]:
-    """Return the flags of a `verify profile` command to repeat in the follow-up command that its output suggests."""
+    """Return the flags of a `verify profile` command that carry over to the next command, which its output suggests."""
     request = command.request
     names = command.texts.keys() - {"models", "delta", "eps", "workers", *command.writes}
     assert isinstance(request, ProfileRequest)

@@ -62,11 +62,11 @@ def batch(
       verify batch jobs.csv --timeout 30 --out results.csv
       verify batch a.onnx b.onnx --uniform 0,1 --delta 0.01 --k 2,4,8 --eps 1e-6
 
-    A row of the table is a question, and its columns are named like the options of `verify robustness`, `local`,
-    `global` and `spec`, with `model`, `specification` and `name`. VNN-COMP's instances.csv is read too. The options
-    from --command on are defaults for the rows, and several models, specifications or values of --delta, --k and
-    --eps make a grid. In the name of a job's own file, {number} and {name} stand for the job's. --encoding is also
-    that of the jobs file.
+    Each row of the jobs file is one verification job. Its columns are `model`, `specification`, `name` and the options
+    of `verify robustness`, `local`, `global` and `spec`. VNN-COMP's instances.csv is read too. The options from
+    --command on are defaults for the rows. Several models, specifications or values of --delta, --k and --eps give a
+    job for each combination. In the path of a job's output file, {number} and {name} are replaced by the job's number
+    and name. --encoding also applies to the jobs file.
 
     Each job has its own process, time limit and memory limit. Answers are saved as they come, and running the batch
     again does only what is missing or changed.

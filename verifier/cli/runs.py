@@ -65,7 +65,7 @@ def show_runs(
     report: options.Report = None,
     junit: options.Junit = None,
 ) -> Status:
-    """Show a collection's runs, and the cases that did not pass."""
+    """Show one execution of a suite: each property's result, and the cases that did not pass."""
     from verifier.testing.store.database import opened
     from verifier.testing.suites import stored
 
@@ -94,9 +94,9 @@ def export(
     every: suite_options.Every = False,
     store: suite_options.Store = None,
 ) -> Status:
-    """Export a collection's failures for retraining.
+    """Export failed test cases for retraining.
 
-    The CSV has the data's columns, and each sample of a failure with the label that it should have got.
+    The CSV has the data's columns, and a row for each input of a failed case, with its expected label.
     """
     from verifier.testing.store.database import opened
     from verifier.testing.suites import exporting, stored
@@ -130,7 +130,7 @@ def compare(
     store: suite_options.Store = None,
     json: options.Json = False,
 ) -> Status:
-    """Compare two collections: statuses, metrics, and the cases that they share."""
+    """Compare two executions of a suite: statuses, metrics, and the cases that they share."""
     from verifier.testing.store.database import opened
     from verifier.testing.suites import comparing
 
@@ -154,9 +154,9 @@ def replay(
     report: options.Report = None,
     junit: options.Junit = None,
 ) -> Status:
-    """Send a collection's cases to a changed model, and store the results as a new collection.
+    """Send stored test cases to a changed model, and store the results under a new number.
 
-    The model is by default the one that was tested, as it is now. The exit status is that of `verify test`.
+    By default they go to the current version of the model that was tested. The exit status is as for `verify test`.
     """
     from verifier.testing.suites import replaying
 
@@ -181,9 +181,9 @@ def measure(
     store: suite_options.Store = None,
     json: options.Json = False,
 ) -> Status:
-    """Compute a new metric on stored results, and store it with them. The model is not asked.
+    """Compute a new metric from stored results, without querying the model, and store it.
 
-    Without --metric, each tester adds any of its own metrics that the stored run lacks.
+    Without --metric, compute every metric that a property's tester now defines and the stored run lacks.
     """
     from verifier.testing.suites import measuring
 

@@ -79,7 +79,7 @@ def add(
 
 
 def remove(name: suite_options.TesterName, *, store: suite_options.Store = None) -> Status:
-    """Forget a registered service. Its stored runs stay."""
+    """Unregister a tester that runs as an HTTP service. Its stored results are kept."""
     from verifier.testing.suites.testers import Testers
 
     Testers(store).unregister(name)

@@ -51,10 +51,10 @@ def run_tests(
 ) -> Status:
     """Test a model on the properties of a suite file.
 
-    The model may be an HTTP endpoint, an ONNX file or a Python function. Every case and its result go to the store,
-    where `verify runs` finds them.
+    The model may be an HTTP endpoint, an ONNX file or a Python function. Every test case and its result are stored,
+    and `verify runs` shows them.
 
-    Exit status: 0 all passed, 1 one failed, 2 bad input, 3 one is inconclusive, 4 the model or a tester broke down.
+    Exit status: 0 all passed, 1 a property failed, 2 bad input, 3 inconclusive, 4 the model or a tester broke down.
     """
     if dry_run:
         if report or junit:

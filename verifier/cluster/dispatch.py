@@ -33,7 +33,7 @@ class Reply(NamedTuple):
 
 @dataclass(order=True)
 class Chunk:
-    """Some items of one step of the search. Cancelling its `reply` withdraws it."""
+    """A group of work items from one search step, to be sent to one worker. Cancel `reply` to withdraw the chunk."""
 
     number: int
     kind: str = field(compare=False)

@@ -44,7 +44,7 @@ class Linear:
 
 @dataclass(frozen=True)
 class Logarithmic:
-    """A logarithmic axis from 10 ** `first` to 10 ** `last`. `zero` adds a tick "0", where smaller values are drawn."""
+    """A log axis from 10 ** `first` to 10 ** `last`. `zero` adds a tick "0" for values below that range."""
 
     label: str
     first: int

@@ -95,7 +95,7 @@ def _of_curves(profile: Profile) -> Iterator[Case]:
 
 
 def _of_gates(result: Coverage) -> Iterator[Case]:
-    """Yield a test case for each required minimum score. Without any, yield one that passes unless interrupted."""
+    """Yield a test case per required minimum coverage score. If none is required, yield one for the measurement."""
     facts = [*coverage.score_facts(result), *coverage.definition_facts(result)]
     gates = [
         (f"{gate.metric} at least {gate.min:g}", gate.passed, coverage.gate_in_words(gate))

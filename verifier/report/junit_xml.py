@@ -66,5 +66,5 @@ def _child(parent: Element, tag: str, /, **attributes: str) -> Element:
 
 
 def _text(text: str) -> str:
-    """Escape unprintable characters, which XML may forbid, and defuse the marker that makes CI attach a file."""
+    """Escape unprintable characters, which XML may forbid. Break up `[[ATTACHMENT|`, which makes CI publish a file."""
     return printable(text).replace(_MARKER, _MARKER.replace("|", " |"))

@@ -32,7 +32,7 @@ def shaded(image: Pixels, black: float, white: float) -> Pixels:
 
 
 def signed(change: Pixels) -> Pixels:
-    """Colour a difference image with values in [-1, 1]. One channel runs blue-white-red, and RGB is grey at 0."""
+    """Colour a difference image with values in [-1, 1]. Greyscale becomes blue-white-red, and RGB is mapped to 0..1."""
     if change.shape[-1] > 1:
         return 0.5 + change / 2
     ends = np.where(change > 0, [0.84, 0.25, 0.0], [0.0, 0.45, 0.7])

@@ -162,7 +162,7 @@ def set_properties(
 
 @router.get("/subjects/{subject}/columns")
 def get_columns(service: Work, subject: int) -> Reply:
-    """Describe the data's `rows` and `columns`, with the `subject` and `properties` that `verify init` guesses."""
+    """Return a summary of the data's `rows` and `columns`, and guessed suite settings in `subject` and `properties`."""
     return Reply(service.previews.described(service.workspace.setup(subject)))
 
 
@@ -174,7 +174,7 @@ def try_model(service: Work, subject: int) -> Reply:
 
 @router.post("/subjects/{subject}/collections", status_code=202)
 def start(service: Work, subject: int) -> Started:
-    """Start a run of each property, and return the collection's number once the suite and data have been read."""
+    """Start running the suite. Once it and the data are read, return the number of this execution (`collection`)."""
     return Started(collection=launching.launch(service, service.workspace.setup(subject)))
 
 
@@ -192,7 +192,7 @@ def cancel(service: Work, collection: int) -> Started:
 
 @router.post("/collections/{collection}/resume", status_code=202)
 def resume(service: Work, collection: int) -> Started:
-    """Resume an unfinished collection. For a network, it starts again from scratch under a new number."""
+    """Resume an unfinished execution of a suite. Verification of a network restarts instead, under a new number."""
     return Started(collection=launching.resume(service, archive.collection(service, collection)))
 
 

@@ -1,4 +1,4 @@
-"""Read-only queries on the store for the pages and the REST API: collections, their cases and downloads."""
+"""Read-only queries for the pages and the REST API: stored executions of suites, their test cases and downloads."""
 
 import json
 import os
@@ -48,7 +48,7 @@ def with_examples(service: ProjectService, found: Collection) -> Collection:
 
 
 def _shown(service: ProjectService, found: Collection, part: Part) -> Part:
-    """Return `part`, which belongs to the collection `found`, with the server's folders removed from its paths."""
+    """Return `part`, a piece of the suite execution `found`, with the server's folders removed from its file paths."""
     return cast(Part, _path_shortener(service, found)(part))
 
 
@@ -87,7 +87,7 @@ def _path_shortener(service: ProjectService, found: Collection) -> Callable[[Any
 
 
 def collections(service: ProjectService, project: str, most: int) -> list[Collection]:
-    """Return at most `most` of a project's collections, the latest first."""
+    """Return a project's latest collections (executions of a suite), newest first. `most` limits their number."""
     numbers = history.numbers(service.database, project=project, most=most)
     return [collection(service, each) for each in reversed(numbers)]
 
@@ -126,7 +126,7 @@ def comparison(service: ProjectService, before: int, after: int) -> dict[str, An
 
 
 def certificate(service: ProjectService, found: Collection) -> Path | None:
-    """Return the path of the collection's certificate, or None unless this server wrote it."""
+    """Return the path of the certificate of the suite execution `found`, or None if this server wrote none."""
     # The path in the store is not trusted, since it could name any file.
     if found.type != "network" or (origin := launching.origin(service, found)) is None:
         return None

@@ -1,4 +1,4 @@
-"""How a subject's present settings differ from those that one of its collections ran with."""
+"""Describes how a suite's settings have changed since an earlier execution of that suite."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -76,7 +76,7 @@ def _texts(given: Mapping[str, Any]) -> Texts:
 
 
 def _names(given: Mapping[str, Any], used: Sequence[str]) -> Sequence[str]:
-    """Return all column names if the text file is a table, and otherwise only the names in `used`."""
+    """Return the column names of a data set of texts, or just the names in `used` if its file is not a table."""
     for header in (True, False):
         with suppress(InputError):
             source = table_source(given["data"], given["encoding"])

@@ -46,7 +46,7 @@ def _read(type: str, given: Mapping[str, Any]) -> None:
 
 
 def _open(type: str, key: str, given: Mapping[str, Any]) -> None:
-    """Check that a file opens, without validating its cells. Test data must still have the data's columns."""
+    """Check that the file `given[key]` opens, ignoring its cell values. Test data needs the training data's columns."""
     settings = dict.fromkeys(("encoding", "header", "names", "ignore", "columns")) | dict(given)
     if type not in ("tabular", "timeseries"):
         options = TextOptions(None, None, settings["header"], files.names_of(settings), settings["encoding"])

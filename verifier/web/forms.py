@@ -42,9 +42,9 @@ class Field:
 
 @dataclass(frozen=True)
 class Form:
-    """Builds a form's fields.
+    """Builds the fields of an HTML form, and parses the submitted values.
 
-    `columns` and `files` are the subject's. `sent` is what the user submitted, which is shown again after an error.
+    `columns` and `files` are the choices for its menus. `sent` is the submission, which is shown again after an error.
     """
 
     columns: Sequence[str] = ()
@@ -136,7 +136,7 @@ def filled(texts: Sequence[str]) -> list[str]:
 
 
 def _files(paths: Sequence[str]) -> list[tuple[str, str]]:
-    """Return (path, label) options for a file menu. Later entries with a repeated name are labelled as older."""
+    """Return (path, label) choices for a file menu. `paths` is newest first, so a repeated name is labelled "older"."""
     seen: Counter[str] = Counter()
     options = []
     for path in dict.fromkeys(paths):

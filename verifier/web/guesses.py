@@ -1,4 +1,4 @@
-"""Default properties for a subject whose user has saved none. They are guessed again whenever the data changes."""
+"""Guesses which properties to test until the user chooses some. The guess is redone whenever the data changes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ Properties = Mapping[str, dict[str, Any]]
 
 
 def keeping(renamed: Sequence[str], old: Properties, new: Properties) -> dict[str, dict[str, Any]]:
-    """Return the `new` guessed properties, still protecting each `renamed` column that the `old` ones protected."""
+    """Return the properties `new`, with each `renamed` column that was a protected attribute in `old` still listed."""
     found = dict(new)
     for name, table in old.items():
         before, guessed = (as_list(each.get("protected")) for each in (table, new.get(name, {})))

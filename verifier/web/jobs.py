@@ -31,7 +31,7 @@ class Jobs:
         """Maps each live worker to the number of the collection that it is running, or to None."""
 
     def ask(self, folder: Path, job: str, **arguments: Any) -> dict[str, Any]:
-        """Run a job in a new worker process and return its reply. For a test run, the worker goes on afterwards."""
+        """Start a worker process on a job and return its first reply. A worker that runs a suite keeps running."""
         worker = self._started(folder)
         assert worker.stdin is not None and worker.stdout is not None  # noqa: PT018
         with suppress(BrokenPipeError):

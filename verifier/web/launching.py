@@ -1,4 +1,4 @@
-"""Sends a trial request to a subject's model, and starts, cancels and resumes its collections."""
+"""Sends a trial request to a model under test, and starts, cancels and resumes executions of its suite."""
 
 import secrets
 from collections.abc import Iterator, Mapping
@@ -44,7 +44,7 @@ def launch(
     document: Mapping[str, Any] | None = None,
     resumed: int | None = None,
 ) -> int:
-    """Start executing a suite, and return the execution's number. `resumed` is the number of one to continue."""
+    """Start executing a suite and return the execution's number. To continue an execution, pass it as `resumed`."""
     document = dict(document or setup.document)
     _require(service, setup, document)
     document["properties"] = {
@@ -65,7 +65,7 @@ def origin(service: ProjectService, collection: Collection) -> tuple[Setup, dict
 
 
 def restore(service: ProjectService, collection: Collection) -> Setup:
-    """Reset a collection's subject to the data, model and properties that the collection ran with."""
+    """Reset a model's test setup to the data, model and properties that an earlier execution, `collection`, used."""
     if (begun := origin(service, collection)) is None:
         raise ConflictError("it was begun on the command line, so its settings are in its suite file")
     setup, document = begun

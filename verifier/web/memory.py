@@ -17,7 +17,7 @@ FILE, SCHEMA = "choices.json", 1
 
 @dataclass
 class Memory:
-    """The saved state of one subject's pages. It is empty if the REST API or an earlier release set the subject up."""
+    """What the setup pages remember about one model. It is empty after setup by REST API or an older release."""
 
     guessed: dict[str, Any] = field(default_factory=dict)
     """Guesses that nobody has confirmed yet: keys of [subject] such as `label`, and all the `properties`."""
@@ -51,7 +51,7 @@ class Memory:
         write_whole(folder / FILE, json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1))
 
     def forgetting(self, tables: Collection[str]) -> Self:
-        """Return a copy without the remembered guesses and choices for the suite `tables`, for when those are set."""
+        """Return a copy that forgets which settings were guessed or chosen in the suite `tables` being overwritten."""
         table_of = {key: "properties" if key == "properties" else "subject" for key in self.guessed}
         kept = replace(self, guessed={k: v for k, v in self.guessed.items() if table_of[k] not in tables})
         return replace(kept, columns={}, uses={}, notices=[]) if "subject" in tables else kept

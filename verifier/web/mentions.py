@@ -34,7 +34,7 @@ def missing(choices: Any, names: Sequence[str]) -> Iterator[str]:
 
 
 def rename(table: Table, old: Sequence[str], renamed: Mapping[str, str]) -> None:
-    """Rewrite a table's column references in place: resolve each among the `old` names, then apply `renamed`."""
+    """Rename the columns that a suite table refers to, in place. `old` lists the column names before the renaming."""
     for key in table.naming:
         names = [renamed.get(each, each) for each in resolved(table.values[key], old)]
         is_one = len(names) == 1 and not isinstance(table.values[key], list)

@@ -33,7 +33,7 @@ class Previews:
         return self._cached_job(setup, subject, keys, "data", type=setup.type)
 
     def columns(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Any]:
-        """Summarise the data file that the `subject` settings name. A table's guesses ignore the user's choices."""
+        """Summarise the data file named in `subject`. Guesses about a table's columns ignore the user's choices."""
         if setup.type in ("text", "conversation"):
             return self._cached_job(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
         type = "tabular" if setup.type == "network" else setup.type

@@ -70,7 +70,7 @@ class ProjectService:
             return self.workspace.add({"project": title, "subject": {"name": name, "type": type}})
 
     def change(self, number: int, memory: Memory | None = None, /, **tables: Mapping[str, Any]) -> Setup:
-        """Replace whole tables of a subject's suite. `memory` marks the guessed values; by default none are."""
+        """Replace whole tables of suite `number`. Values count as the user's unless `memory` marks them as guessed."""
         with self._changing:
             setup = self.proposed(self.workspace.setup(number), **tables)
             memory = memory or Memory.read(setup.folder).forgetting(tables)

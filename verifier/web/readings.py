@@ -49,7 +49,7 @@ def carry_over(service: ProjectService, setup: Setup, subject: dict[str, Any], m
 
 
 def _in_need_of_encoding(service: ProjectService, setup: Setup, subject: Mapping[str, Any]) -> str | None:
-    """Return `test_data` or `display_data` if that file is unchanged and needs the saved encoding, or else None."""
+    """Return the key, `test_data` or `display_data`, of an unchanged file that needs the saved encoding, or None."""
     before = setup.document["subject"]
     staying = [key for key in BESIDE_THE_DATA if key in before and subject.get(key) == before[key]]
     needing = (key for key in staying if _is_misread(service, setup, {"data": before[key]}))
@@ -57,7 +57,7 @@ def _in_need_of_encoding(service: ProjectService, setup: Setup, subject: Mapping
 
 
 def _keep_encoding_for(key: str, service: ProjectService, setup: Setup, subject: dict[str, Any]) -> str:
-    """Keep the saved encoding for the file `key` and return a notice. Raise if it does not suit the new data."""
+    """Keep the old encoding for the file `subject[key]`, and return a notice. Raise if it misreads the new data."""
     subject["encoding"] = setup.document["subject"]["encoding"]
     other = f"the {BESIDE_THE_DATA[key]}, {bare_name(subject[key])},"
     if _is_misread(service, setup, {name: subject[name] for name in ("data", "encoding")}):

@@ -107,7 +107,7 @@ class Revision:
         self.memory.notices = notices
 
     def check_other_files(self) -> None:
-        """Raise if newly chosen test or display data is unusable, or if a new encoding makes the old files unreadable.
+        """Raise if the `test_data` or `display_data` file is unusable, and is either new or broken by a new encoding.
 
         An old file that merely does not match new training data is allowed, since the user may replace it next.
         """
@@ -136,7 +136,7 @@ class Revision:
         return {key: self.memory.columns.get(key) for key in self._single}
 
     def _rename(self, names: Sequence[str], renamed: Mapping[str, str]) -> None:
-        """Rename columns in all settings, first replacing indices by `names`, since a new file may reorder them."""
+        """Apply `renamed` to all settings. Column indices become `names`, since a new file may reorder the columns."""
         memory, is_guess = self.memory, self._properties == self.memory.guessed.get("properties")
         remembered = [Table("", self._keys, each) for each in (memory.columns, memory.guessed)]
         for table in self._tables() + remembered:
@@ -206,7 +206,7 @@ class Revision:
             yield from uses.changes(now | gone, now, chosen)
 
     def _follow_properties(self, old: Described | None, new: Described, renamed: Sequence[str]) -> Notices:
-        """Guess the properties again for new data. If the user has edited them, guess only their `series` columns."""
+        """Guess which properties to test on new data. If the user edited them, update only their `series` setting."""
         was, now = (each and each["subject"].get("series") for each in (old, new))
         now = was if _is_same(was, now) else now  # keep the column order that the model has been getting
         shared = {} if now is None else {"series": now}

@@ -19,7 +19,7 @@ _INPUTS = ("amount", "categorical")
 
 
 def usual(column: Mapping[str, Any]) -> str:
-    """Return a column's default role. Numbers mixed with a stray word are numeric, so that a run reports the word."""
+    """Return a column's default role. Numbers with a stray word count as numeric, so that testing flags the word."""
     return "amount" if column["kind"] in ("integer", "number") or column["fault"] else "categorical"
 
 
@@ -30,7 +30,7 @@ def in_force(subject: Mapping[str, Any], described: Described) -> dict[str, str]
 
 
 def shown(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
-    """Return each column's role as the page shows it: a label that is declared categorical has the role `CODES`."""
+    """Return each column's role for display. A label column that is also declared categorical gets the role `CODES`."""
     declared = mentions.resolved(subject.get("categorical"), described["names"])
     found = in_force(subject, described)
     return {name: CODES if use == "label" and name in declared else use for name, use in found.items()}

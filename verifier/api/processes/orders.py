@@ -10,7 +10,7 @@ from verifier.api.requests.command import Command
 
 @dataclass(frozen=True)
 class Order:
-    """A command for a subprocess to run, with its limits. Time spent compiling does not count toward them."""
+    """A command for a subprocess to run, with its time and memory limits. Numba's compile time is not counted."""
 
     command: Command
     folder: str

@@ -100,7 +100,7 @@ class _Supervisor:
         self._errors.close()
 
     def _end_group(self) -> None:
-        """Kill the supervisor's process group. It is reaped only afterwards, so its pid cannot have been reused."""
+        """Kill the supervisor's process group, and only then reap the supervisor, so that its pid is not reused."""
         with suppress(OSError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

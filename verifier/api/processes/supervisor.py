@@ -116,7 +116,6 @@ class _JobMonitor:
             _kill(_with_children(processes[0]))
 
     def _cause(self, status: int) -> str:
-        """Return a message that says why the job's process ended without an outcome."""
         if self._limit_exceeded:
             return self._limit_exceeded
         if status < 0:

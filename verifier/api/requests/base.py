@@ -43,7 +43,7 @@ class Request(Options):
         return False
 
     def searches(self) -> float:
-        """Return how many searches the request runs. Each has the full time limit, less its share of reading files."""
+        """Return how many searches the request runs. The time limit is per search, and they share the reading time."""
         return 1
 
     def reading_seconds(self) -> float:

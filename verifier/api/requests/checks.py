@@ -41,7 +41,7 @@ def choice(name: str, value: Any, choices: Iterable[Choice]) -> Choice:
 
 
 def switch(name: str, value: Any, *, is_written: bool) -> None:
-    """Refuse a string or path as a boolean, since it would count as True. With `is_written`, the flag names a file."""
+    """Refuse a string or path given for a boolean. `is_written` means that the option's CLI flag takes a file name."""
     if isinstance(value, str | bytes | os.PathLike):
         remedy = f" (no file is written: give True, and save the result's `{name}`)" * is_written
         raise InputError(f"{name} is {value!r}; it must be True or False{remedy}")

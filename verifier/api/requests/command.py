@@ -19,7 +19,7 @@ class Command:
 
     @classmethod
     def from_flags(cls, kind: type[Request], flags: Iterable[str]) -> Self:
-        """Build a command from command-line words as `flags` returns them, the form in which suites are stored."""
+        """Build a command from a list of command-line flags and their values, as stored for a test suite."""
         options, texts, words = kind.options(), Texts(), iter(flags)
         for flag in words:
             name = flag.removeprefix("--").removeprefix("no-").replace("-", "_")

@@ -15,9 +15,9 @@ from verifier.api.requests.shared import Analysis, Statistics, Threads
 class CheckRequest(Threads, Statistics, Analysis):
     """Check a certificate, without trusting the search that made it.
 
-    Every bound is derived again, and a statistical claim is tested on fresh samples. The file is replayed too. The
-    flags of a question say which one you expect, and each that is given must match the certificate. As a gate, give
-    them all.
+    Every bound is derived again, and a statistical claim is tested on fresh samples. The ONNX file is also run, as a
+    cross-check. Flags such as --eps and --delta state the question that you expect, and each one given must match the
+    certificate. To gate a release on the check, state the whole question.
 
     Exit status: 0 only for a confirmed `holds`, 1 for a confirmed `violated`, 2 for a certificate that is refused or
     refuted, 3 if the check is inconclusive.

@@ -137,10 +137,10 @@ class CoverageRequest(NeuronRequest):
 
 @dataclass(frozen=True, eq=False)
 class GenerationRequest(NeuronRequest):
-    """Make one new input from each row of --data, so that the models go wrong and triplet coverage rises.
+    """Generate test inputs that make the models fail and raise triplet coverage.
 
-    With several models, a find is an input on which they disagree. With one, it is an input on which its answer
-    is not that on the seed, or not the given label. The exit status is 0 however many are found.
+    Each row of --data is a seed, and is perturbed into one new input. Several models fail if they disagree. One model
+    fails if its answer differs from its answer on the seed, or from the given label. Failures leave the exit status 0.
     """
 
     command, function = "generate", "verifier.api.generation:generate_tests"

@@ -124,7 +124,7 @@ class Option:
 class Keyword:
     """Declares an argument that is a Python object, such as a function or a Network, and so has no flag of its own.
 
-    On the command line, the options of the class `group` replace it, and the field then holds an instance of `group`.
+    If `group` is set, the command line offers that class's options instead, and the field gets an instance of it.
     """
 
     python_help: str

@@ -11,7 +11,7 @@ from verifier.report.wording.figures import exact
 
 
 class Selection(tuple[str, ...]):
-    """Lists of inputs such as `sex,3,5-7`, which can be resolved only once the inputs' names are known."""
+    """Unparsed lists of model inputs, such as `sex,3,5-7`. They are resolved later, once the input names are known."""
 
 
 def selection(_: str, texts: Sequence[str]) -> Selection:

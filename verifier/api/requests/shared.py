@@ -23,7 +23,7 @@ _MOST_COUNTEREXAMPLES_IN_A_FILE = 1000
 
 
 def written(metavar: str, help: str, value: Any = True, **more: Any) -> Option:
-    """Declare an option that names an output file. If it is given, the request's field is `value`, not the path."""
+    """Declare a flag that names an output file. Giving the flag sets the request's field to `value`, not the path."""
     more.setdefault("parse", lambda flag, path: value)
     return Option(metavar, help, Section.FILES, file=File.WRITTEN, **more)
 
@@ -196,5 +196,5 @@ class Verification(Search):
     ] = False
 
     def curve(self) -> Search | None:
-        """Return the `profile` request for the report's plot of violation probability against k, if there is a k."""
+        """Return a request to measure violation probability against k for the report. None if the question has no k."""
         return None

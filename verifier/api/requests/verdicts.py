@@ -83,8 +83,8 @@ class RobustnessRequest(Verification, Statistics, Distance):
 class GlobalRequest(Verification, Distance):
     """Decide whether all close inputs of a region share a label.
 
-    The region is all that the distribution can give, however unlikely: usually --uniform or --region. On a
-    box this means one label everywhere, and D only says how close the inputs of a counterexample are. For
+    The region is the whole support of the input distribution, usually given by --uniform or --region. If it is a box,
+    the property means one label everywhere, and D only limits the distance between a counterexample's two inputs. For
     the chance that labels differ, use `verify MODEL --property label`.
     """
 
@@ -103,11 +103,10 @@ class GlobalRequest(Verification, Distance):
 
 @dataclass(frozen=True, eq=False)
 class LocalRequest(Verification, Statistics, Distance):
-    """Decide whether each row of --data keeps its label on its whole ball.
+    """Decide whether a network is locally robust at each row of --data.
 
-    The label is the model's own at the row, and the ball holds the inputs within D of it, cut to --bounds.
-    With --eps, a row holds if at most that share of its ball gets another label. The time limit is for each
-    row.
+    A row holds if every input within D of it, and within --bounds, gets the label that the model gives the row.
+    With --eps, up to that share of those inputs may get another label. The time limit is for each row.
     """
 
     command, function = "local", "verifier.api.local:verify_local"
@@ -149,11 +148,11 @@ class LocalRequest(Verification, Statistics, Distance):
 
 @dataclass(frozen=True, eq=False)
 class SpecRequest(Verification, Statistics):
-    """Decide whether the unsafe set of a VNN-LIB file is empty, or unlikely.
+    """Decide whether a network meets a VNN-LIB specification.
 
-    An input is unsafe if it and its outputs meet every assertion of the file. With --eps the property holds
-    if the chance of that is at most E: for an input that is uniform on the file's region, or that follows a
-    distribution given here. With --require proof, that chance is bounded without sampling.
+    An input is unsafe if it and its outputs meet every assertion of the file, and the property holds if no input is
+    unsafe. With --eps, it holds if the chance of an unsafe input is at most E. Inputs are uniform on the file's region
+    unless you give a distribution. With --require proof, the chance is bounded without sampling.
     """
 
     command, function = "spec", "verifier.api.spec:verify_spec"
@@ -196,11 +195,11 @@ def _several(option: Option, **changes: Any) -> Option:
 
 @dataclass(frozen=True, eq=False)
 class ProfileRequest(Search, Statistics, Distance):
-    """Find which k holds at which eps.
+    """Find the smallest slope limit k that holds at each eps.
 
-    Shows the chance p that a close pair violates against k, the smallest k that holds at each E, a proved
-    bound on the slope, and the command to run next. Several models or values of D are compared. The time
-    limit is for each model and D, and a longer one buys a longer sample.
+    p is the chance that two close inputs give outputs more than k times as far apart. The command shows p for a range
+    of k, the smallest k with p at most each E, a proved bound on the slope, and the command to run next. Several models
+    or values of D can be compared. The time limit is for each model and D, and more time gives more samples.
     """
 
     command, function = "profile", "verifier.api.profiling:profile"

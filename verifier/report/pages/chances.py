@@ -31,7 +31,7 @@ def bounds_over_time(result: Result) -> Plot:
 
 
 def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spot | None = None) -> Plot:
-    """Plot violation probability against slope k, for (label, non-empty curve) pairs. Mark `asked`, a (k, eps)."""
+    """Plot violation probability against slope k for each (label, non-empty curve), and circle `asked` = (k, eps)."""
     points = [point for _, curve in curves for point in curve.points]
     slopes = [point.k for point in points]
     rings = Mark("ring", [])
@@ -57,9 +57,9 @@ def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spo
 
 
 def band(curve: Curve) -> list[Spot]:
-    """Return the stepped outline of a curve's confidence band.
+    """Return the stepped outline of the confidence band around a curve of violation probability against k.
 
-    The probability falls as k grows, so an upper bound also holds to its right, and a lower bound to its left.
+    The probability never rises with k, so an upper bound also holds at every larger k, and a lower bound at smaller k.
     """
     end = inf if curve.lipschitz_bound is None else curve.lipschitz_bound
     points = [point for point in curve.points if point.k < end]

@@ -124,7 +124,7 @@ class _Map:
         return Linear.around(input_name(self._result.question, position), values, margin=0.02)
 
     def _ends(self, position: int) -> list[float]:
-        """Return the bounds of one input, leaving out any that the result records as None or only as a hash."""
+        """Return one input's lower and upper bound, omitting a bound that the result has no number for."""
         ends = (side if not isinstance(side, list) else side[position % len(side)] for side in self._box)
         return [end for end in ends if isinstance(end, int | float)]
 

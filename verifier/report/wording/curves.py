@@ -13,7 +13,7 @@ from verifier.results import Curve, Point, Profile, Threshold
 
 
 def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]) -> list[str]:
-    """Return the lines that `verify profile` prints. Commands that they suggest use `paths` and the flags `words`."""
+    """Return the lines that `verify profile` prints. Suggested commands use the model `paths` and the flags `words`."""
     each, lines = len(profile.curves) // len(paths), entries(profile_facts(profile))
     names = [paths[number // each] for number in range(len(profile.curves))]
     for path, curve in zip(names, profile.curves, strict=True):

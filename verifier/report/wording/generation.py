@@ -89,7 +89,7 @@ def answers_in_words(result: Generation, answers: tuple[Answer, ...]) -> str:
 
 
 def change_in_words(result: Generation, row: GeneratedRow) -> str:
-    """Return "old -> new" for a generated input: the expected answer or that on its seed, then the models' answers."""
+    """Return "old -> new" for a generated input: its expected answer (else its seed's), then the models' answers."""
     before = row.seed_answers if row.expected is None else (row.expected,)
     before = before[:1] if len(set(before)) == 1 else before
     return f"{answers_in_words(result, before)} \N{RIGHTWARDS ARROW} {answers_in_words(result, row.answers)}"

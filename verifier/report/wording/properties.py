@@ -10,7 +10,7 @@ from verifier.results import Verdict
 
 @dataclass(frozen=True, kw_only=True)
 class Wording:
-    """The text templates for one property. A placeholder such as {delta} is filled from the question, or is {event}."""
+    """The text templates for one property. {event} stands for `event`, and other placeholders for question fields."""
 
     command: str
     """The command that asks about the property."""

@@ -92,7 +92,6 @@ def _options(column: Mapping[str, Any], use: str) -> dict[str, str]:
 
 
 def _picked(form: Form, in_force: Mapping[str, str]) -> dict[str, str]:
-    """Return the roles that the user changed in the form, by column name."""
     sent = {name: next(iter(form.texts(_use_field(name))), use) for name, use in in_force.items()}
     if sum(use in ("label", uses.CODES) for use in sent.values()) > 1:
         raise InputError("several columns are marked as the label; mark one")
@@ -119,7 +118,7 @@ def set_data(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _set_table(service: ProjectService, setup: Setup, form: Form) -> str:
-    """Save the data form, and return the next page: `data` again, to confirm the columns, if the file changed."""
+    """Save the data form and return the next page's name, which is `data` again if a new file needs reviewing."""
     before, old, revision = setup.document["subject"], described_of(service, setup), Revision(service, setup)
     given = form.values(_data_keys(setup), _given(setup))
     if "data" not in given:

@@ -79,7 +79,7 @@ def model(service: Work, number: int, since: int | None = None) -> Response:
 
 @router.post("/model")
 def set_model(service: Work, number: int, sent: Sent) -> Response:
-    """Save the model form, or first send a test request. If that request fails, a saved model is not replaced."""
+    """Save the model form. If the user asked for a trial request and it fails, keep any model saved earlier."""
     (setup, sent, failure), given, trial = received(service, number, sent, _stored), None, None
     try:
         if failure:
@@ -101,7 +101,7 @@ def set_model(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _entered(service: ProjectService, setup: Setup, sent: FormData) -> tuple[dict[str, Any], Memory]:
-    """Return the form's [model] keys for the chosen source (URL, ONNX or Python), and a Memory with the other keys."""
+    """Return [model] settings for the chosen source (URL, ONNX or Python), and a Memory of the unused sources."""
     source, memory = sent.get("source", "onnx"), Memory.read(setup.folder)
     parts: Mapping[str, Sequence[str]] = {"url": _OF_A_URL, "onnx": ("onnx", "output"), "python": ("python",)}
     idle = {key for name, keys in parts.items() if name != source for key in keys}

@@ -30,7 +30,7 @@ router = APIRouter()
 
 
 def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter]:
-    """Return a number field for each metric's limit, and for limits already set on ones like `disparate_impact.sex`."""
+    """Return a numeric limit field per metric, including per-column ones in `given`, like `disparate_impact.sex`."""
     meanings = {metric.name: metric.description for metric in declaration.metrics}
     parts = (name for side in SIDES for name in side_of(given, side, declaration) if name not in meanings)
     return [Parameter(name, "number", text) for name, text in (meanings | dict.fromkeys(parts, "")).items()]
@@ -61,7 +61,7 @@ def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list
 
 
 def _stored(service: ProjectService, setup: Setup) -> Stored:
-    """Return the saved values of the page's fields, and the model and data, to detect a form that is out of date."""
+    """Return the saved settings that this page depends on, which are compared to detect an out-of-date form."""
     cards, document = _cards(service, setup, None), setup.document
     fields = [each for card in cards for each in chain(card["fields"], *card["gates"])]
     return texts_of(fields) | {
@@ -120,7 +120,7 @@ def set_properties(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
-    """Return the form's settings for the ticked properties, and a Memory with those for the unticked ones."""
+    """Return the form's settings for the selected properties, and a Memory with the deselected properties' settings."""
     memory = Memory.read(setup.folder).forgetting(["properties"])
     known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
     declared = {each.name: each for each in service.checks.declarations(setup.type)}

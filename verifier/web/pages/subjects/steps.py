@@ -63,7 +63,7 @@ def step_page(
 
 
 def _unusable(service: ProjectService, setup: Setup) -> Iterator[str]:
-    """Yield a notice for each test or display data file that cannot be used with the present data."""
+    """Yield a notice for each extra data file (`test_data`, `display_data`) that does not suit the training data."""
     subject = setup.document["subject"]
     if setup.type != "network" and "data" in subject and any(key in subject for key in BESIDE_THE_DATA):
         with suppress(*FAILURES):
@@ -73,7 +73,6 @@ def _unusable(service: ProjectService, setup: Setup) -> Iterator[str]:
 
 
 def _missing_columns(service: ProjectService, setup: Setup) -> Iterator[str]:
-    """Yield a notice for each setting that names a column which the data lacks."""
     # Such a setting is not dropped automatically, since that would weaken the test.
     if (described := described_of(service, setup)) is None:
         return
@@ -91,7 +90,7 @@ def _missing_columns(service: ProjectService, setup: Setup) -> Iterator[str]:
 
 
 def earlier_of(service: ProjectService, setup: Setup, number: int | None) -> tuple[int, list[str]] | None:
-    """Return `number` and the changes to the subject's settings since that suite execution, or None if none."""
+    """Return (`number`, the settings changed since suite execution `number`), or None if there are no changes."""
     origin = None if number is None else launching.origin(service, archive.collection(service, number))
     if number is None or origin is None or origin[0].id != setup.id:
         return None
@@ -122,7 +121,7 @@ def received(
 
 
 def described_of(service: ProjectService, setup: Setup) -> Described | None:
-    """Return the summary of the subject's data, or None if it has none, it is unreadable, or it is a network's."""
+    """Return a summary of the data file, or None if there is no readable file or the subject's type is `network`."""
     if "data" in setup.document["subject"] and setup.type != "network":
         with suppress(*FAILURES):
             return service.previews.columns(setup, setup.document["subject"])
