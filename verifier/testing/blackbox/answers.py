@@ -155,7 +155,7 @@ def _answer(prediction: Prediction) -> Answer | None:
 
 
 def _agree(pairs: Sequence[tuple[Answer, Answer]], rng: np.random.Generator) -> bool:
-    """Return whether, by a permutation test, two answers to one sample are closer than answers to different ones."""
+    """Return whether old and new answers match better than chance, by a permutation test on the (old, new) pairs."""
     distances = np.array([[_distance(old, new) for _, new in pairs] for old, _ in pairs])
     if distances.trace() <= 1e-4 * distances.mean():
         return True

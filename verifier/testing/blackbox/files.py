@@ -76,7 +76,7 @@ def read_alike(
 
 
 def _with_gaps_alike(column: Column, like: Column) -> Column:
-    """Read the text NA in a test column as a missing value, if it was read so in the training column `like`."""
+    """Turn the string "NA" in a test column into a missing value, to match the training column `like`."""
     # A short test file may have too few cells to infer what NA means.
     if NA not in column.values or NA in like.values or None not in like.values:
         return column
@@ -86,7 +86,7 @@ def _with_gaps_alike(column: Column, like: Column) -> Column:
 def _matched(source: Source, like: Table, wanted: Sequence[str]) -> tuple[Table, list[int]]:
     """Read the test table, and return it with the indices of the `wanted` columns.
 
-    Columns are matched by name, or by position if the file has no header or that of the training file `like`.
+    Columns are matched by name. Position is used if the file has no header, or the same one as training table `like`.
     """
     places = [column_names(like).index(name) for name in wanted]
     headed = None

@@ -1,4 +1,4 @@
-"""Gates: the limits on metrics that decide a run's status. Nothing passes by default."""
+"""Decides a run's status from its gates, the min and max limits on its metrics. A run with no gate cannot pass."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -50,7 +50,7 @@ def read_limits(given: Mapping[str, Any], declaration: Declaration) -> list[Limi
 
 
 def side_of(given: Mapping[str, Any], side: str, declaration: Declaration) -> dict[str, Any]:
-    """Return a property's `min` or `max` by metric name, flattening the nested tables that TOML makes of `a.b = 1`."""
+    """Return a property's `min` or `max` setting as {metric name: bound}. Nested TOML keys become dotted names."""
     written = given.get(side, {})
     table = written if isinstance(written, dict) else {declaration.metrics[0].name: written}
     flat: dict[str, Any] = {}
@@ -63,14 +63,14 @@ def side_of(given: Mapping[str, Any], side: str, declaration: Declaration) -> di
 
 
 def in_force(declaration: Declaration, usual: Sequence[Limit], given: Sequence[Limit]) -> list[Limit]:
-    """Return the suite's limits (`given`), plus the defaults (`usual`) if `given` limits none of their metrics."""
+    """Return the user's limits (`given`) plus the defaults (`usual`). Overriding any default drops all defaults."""
     gated = {limit.metric for limit in given}
     gated |= {metric.replaces for metric in declaration.metrics if metric.name in gated and metric.replaces}
     return [*([] if any(limit.metric in gated for limit in usual) else usual), *given]
 
 
 def conditions(limits: Sequence[Limit], metrics: Mapping[str, Estimate], task: Task) -> list[Condition]:
-    """Check each limit. A limit on `disparate_impact` applies to `disparate_impact.sex`, `.race` and so on."""
+    """Check metrics against limits. A limit also covers sub-metrics, such as `disparate_impact.sex` and `.race`."""
     found = []
     for limit in limits:
         parts = [name for name in metrics if name.startswith(f"{limit.metric}.")]

@@ -35,7 +35,7 @@ def share(hits: float, count: float, confidence: float) -> Estimate:
 
 
 def spanning(worst: Estimate, every: Sequence[Estimate]) -> Estimate:
-    """Widen the interval of `worst` to cover the intervals of all estimates, since any may be the true worst."""
+    """Widen the confidence interval of `worst` to cover every estimate's, since any of them may truly be the worst."""
     bounded = [each for each in every if each.lower is not None and each.upper is not None]
     if worst.value is None or len(bounded) < 2:
         return worst

@@ -70,7 +70,7 @@ def with_overlap(measured: Measured, seen: int, noun: str) -> Measured:
 
 
 def _of_one_label(task: Task, confusion: Confusion, metric: str, label: str) -> Estimate:
-    """Estimate one label's precision, recall or F-score. The F-score's interval follows from the Jaccard index's."""
+    """Estimate one label's precision, recall or F-score. F is computed as 2J / (1 + J) from the Jaccard index J."""
     right = confusion.get((label, label), 0)
     having = sum(count for (true, _), count in confusion.items() if true == label)
     getting = sum(count for (_, got), count in confusion.items() if got == label)
@@ -89,9 +89,8 @@ def _as_f_score(jaccard: Estimate) -> Estimate:
 def _mean_over_labels(task: Task, confusion: Confusion, metric: str, times: float = 1) -> Estimate:
     """Estimate a macro-averaged metric, with a Bayesian bootstrap interval.
 
-    The lower end assumes one more mistake and the upper end one more hit, which for a single proportion gives the
-    Clopper-Pearson interval. With a case or two of each label that is still too narrow, so it is widened to cover the
-    interval of a plain proportion.
+    The lower bound adds one wrong pseudo-case and the upper bound one correct one, as Clopper-Pearson does. That is too
+    narrow with only a case or two per label, so it is widened to cover the binomial interval over all cases.
     """
     rng, counts = task.rng(), np.array(list(confusion.values())) * float(times)
     draws = _RESAMPLES if len(counts) < 5000 else _RESAMPLES // 10

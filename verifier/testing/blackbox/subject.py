@@ -63,7 +63,7 @@ class Layout:
         return set()
 
     def why_no_label(self) -> str:
-        """Return the end of the error message for an answer that is not a known label, with the remedy."""
+        """Return the reason and remedy that end the error message about a prediction that is not a known label."""
         return "which reads like a failure; if it is a label, list it as classes in [model]"
 
 

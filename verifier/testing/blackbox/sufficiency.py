@@ -18,10 +18,7 @@ def is_enough(estimate: Estimate, limit: Limit) -> bool:
 
 
 def rests_on_count(estimate: Estimate, limit: Limit) -> bool:
-    """Return whether the limit needs a minimum number of cases, because no confidence interval can confirm it.
-
-    That is so if the estimate has no interval, or if the limit allows no failure at all.
-    """
+    """Return whether a limit needs a minimum case count: if it allows no failures, or the estimate has no interval."""
     is_perfect = limit.max == estimate.lower == 0 or limit.min == estimate.upper == 1
     return (estimate.lower, estimate.upper) == (None, None) or (is_perfect and estimate.cases is not None)
 

@@ -20,7 +20,7 @@ Predict = Callable[[Sequence[Sample]], list[Prediction]]
 
 
 class Case(NamedTuple):
-    """Samples that are judged together, and the values to judge them by."""
+    """A test case: model inputs that are judged together, and `reference` data such as their true labels."""
 
     samples: Sequence[Sample]
     reference: Mapping[str, Any]
@@ -61,7 +61,7 @@ class Limit:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """The settings of one run. While it generates cases, the tester may add to `facts`, which is stored too."""
+    """The settings of one test run. `facts` holds what the tester records while generating cases, and is stored."""
 
     layout: Layout
     parameters: Mapping[str, Any]

@@ -162,7 +162,7 @@ def _is_synonym(one: Token, other: Token, wordnet: WordNet) -> bool:
 
 
 def _same_phrase(doc: Doc, other: Doc, ends: tuple[int, int, int, int]) -> tuple[Span, Span] | None:
-    """Widen a span where two sentences differ by up to two tokens each way, to find two equivalent phrases."""
+    """Find equivalent phrases around a difference between two sentences, adding up to two tokens on each side."""
     a, b, c, d = ends
     for before, after in product(range(3), repeat=2):
         if before <= min(a, c) and b + after <= len(doc) and d + after <= len(other):

@@ -32,7 +32,7 @@ def by_rule(
 def checked(
     sources: Sequence[Source], proposals: Sequence[Proposals], most_loss: float, settings: Settings
 ) -> list[Rewritten]:
-    """Keep the proposals that preserve meaning and are at most `most_loss` nats less likely than their text."""
+    """Keep the proposed rewrites that preserve meaning and lose at most `most_loss` nats of log-likelihood."""
     tools = toolkit(settings.where)
     guarded, pairs = [], []
     for source, proposed in zip(sources, proposals, strict=True):

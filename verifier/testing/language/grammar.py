@@ -40,7 +40,7 @@ def phrase(token: Token) -> Span:
 
 
 def verb_of(finite: Token) -> Token:
-    """Return the main verb of a finite verb's clause, which is the verb itself unless that is an auxiliary."""
+    """Return the main verb that an auxiliary belongs to ("eaten" for "has eaten"). Return any other verb unchanged."""
     return finite.head if finite.dep_ in AUXILIARIES else finite
 
 
@@ -64,7 +64,7 @@ def person_of(noun: Token) -> Person:
 
 
 def lemma_of(verb: Token) -> str:
-    """Return a token's lemma, correcting spaCy, which takes every 's for "is" and misses some contractions."""
+    """Return a token's lemma, fixing spaCy's errors on contractions, such as reading "he's gone" as "he is gone"."""
     word = verb.lower_.lstrip("'\u2019")
     if word == "s":
         is_perfect = (verb.dep_ == "aux" and verb.head.tag_ == "VBN") or next_or_last(verb).lower_ == "been"

@@ -1,7 +1,4 @@
-"""Checks that a rewrite keeps the words that carry the meaning.
-
-A language model cannot check that: it finds "not great" as likely as "outstanding".
-"""
+"""Checks that a rewrite keeps the words that carry meaning. A language model's fluency score misses a lost "not"."""
 
 import re
 from collections import Counter

@@ -24,7 +24,7 @@ def language_named(written: str) -> str:
 
 @dataclass(frozen=True)
 class ModelTranslator:
-    """A translation model and its prompt. Placeholders in the name select a model for each pair of languages."""
+    """A translation model and its prompt. `name` may contain {source} and {target}, for one model per language pair."""
 
     name: str
     prompt: str

@@ -39,7 +39,7 @@ class Configuration:
 
 @dataclass(frozen=True)
 class Choice:
-    """A property as a suite configures it. In a replay, `cases_of` is the run whose cases are copied."""
+    """One property to test, with its parameters and limits. `cases_of` is an earlier run whose cases are replayed."""
 
     declaration: Declaration
     parameters: Mapping[str, Any]
@@ -54,7 +54,7 @@ def begin(
     fingerprint: str,
     replay_of: int | None,
 ) -> int:
-    """Store a new collection, owned by this process, and return its number."""
+    """Record a new execution of a suite, owned by this process, and return its number."""
     with database.writing(alone=True) as connection:
         configuration = _add_configuration(connection, given, fingerprint)
         state = {"replay_of": replay_of, "started": time.time(), "resumed": False, **_owned()}
@@ -65,10 +65,10 @@ def begin(
 
 
 def resumable(database: Database, fingerprint: str, *, insist: bool, number: int | None = None) -> int | None:
-    """Return the number of the latest collection (execution of a suite) with this fingerprint, if it can be resumed.
+    """Return the number of the latest suite execution with this fingerprint if it can be resumed, or else None.
 
-    It must have been interrupted in the last day. With `insist`, any with unanswered or errored cases will do.
-    `number` restricts the search to that collection.
+    It must have unanswered or errored cases and, unless `insist` is set, have been interrupted within the last day.
+    If `number` is given, only that execution is considered.
     """
     has_cases = sa.exists().where(runs.c.collection_id == collections.c.id, runs.c.generated > 0)
     has_work = sa.exists().where(runs.c.collection_id == collections.c.id, _HAS_WORK)
@@ -83,7 +83,7 @@ def resumable(database: Database, fingerprint: str, *, insist: bool, number: int
 
 
 def take_over(database: Database, number: int) -> bool:
-    """Claim a collection and queue its errored cases again. Return False if a live process owns it."""
+    """Claim a suite execution for this process and requeue its errored cases. Return False if its owner is alive."""
     with database.writing(alone=True) as connection:
         row = connection.execute(sa.select(collections).filter_by(id=number)).one()
         if owners.is_at_work(row.owner, row.heartbeat):
@@ -94,7 +94,7 @@ def take_over(database: Database, number: int) -> bool:
 
 
 def forget_results(database: Database, number: int) -> None:
-    """Delete a collection's results. Its cases are kept, and will all be sent again."""
+    """Delete the results of a suite execution but keep its test cases, so that all are sent to the model again."""
     with database.writing() as connection:
         _reopen(connection, (runs.c.collection_id == number) & (runs.c.generated > 0), tables.COUNTS[1:])
 

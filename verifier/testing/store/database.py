@@ -96,7 +96,7 @@ class Database:
         self._engine.dispose()
 
     def _let_readers_in(self) -> None:
-        """Turn on SQLite's write-ahead log, so that readers never block. Retry, as this pragma waits for no lock."""
+        """Turn on SQLite's write-ahead log, so readers never block. Retry, as the pragma fails at once if locked."""
         for _ in range(100):
             with suppress(sqlite3.OperationalError), closing(self._engine.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA journal_mode = WAL")
@@ -174,10 +174,10 @@ def _is_read_only(file: Path) -> bool:
 
 
 def _read_only_connection(file: Path) -> sqlite3.Connection:
-    """Connect without creating any file, although SQLite normally creates a write-ahead log and index to read.
+    """Open a SQLite file read-only, without creating the -wal and -shm files that even a reader normally creates.
 
-    Without a log the file holds everything, and is read as immutable. A log holds the latest transactions, so it is
-    never ignored. If its index was not copied with it, exclusive mode builds one in memory.
+    With no -wal file, the database is complete and is opened as immutable. An existing -wal file has the latest
+    transactions and must be read; if its -shm index is missing, exclusive locking mode builds one in memory.
     """
     has_log, has_index = (Path(f"{file}-{ending}").exists() for ending in ("wal", "shm"))
     how = "" if has_log and has_index else "&vfs=unix-none" if has_log else "&immutable=1"

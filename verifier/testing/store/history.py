@@ -37,7 +37,7 @@ _LARGEST_ID = 2**31 - 1
 def numbers(
     database: Database, *, project: str | None = None, subject: str | None = None, most: int | None = None
 ) -> list[int]:
-    """Return the numbers of the last `most` collections, oldest first."""
+    """Return the id numbers of the last `most` suite executions, oldest first."""
     query = sa.select(collections.c.id).select_from(_JOINED).order_by(collections.c.id.desc())
     query = query.limit(most and min(most, _LARGEST_ID))
     for table, name in ((projects, project), (subjects, subject)):
@@ -53,7 +53,7 @@ def configuration(database: Database, number: int) -> Configuration:
 
 
 def collection(database: Database, number: int) -> Collection:
-    """Load a collection with its runs, but without example cases."""
+    """Load a suite execution with its run of each property, but without example cases."""
     with database.reading() as connection:
         row = _row(connection, number, database.name)
         given = _configuration(connection, row)

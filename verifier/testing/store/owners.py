@@ -1,4 +1,4 @@
-"""Records which process is running a collection, and finds out whether it is still alive."""
+"""Records which process is executing a test suite, and finds out whether that process is still alive."""
 
 import os
 import socket
@@ -29,7 +29,7 @@ def is_at_work(owner: str | None, heartbeat: float) -> bool:
 
 
 def _named(pid: int) -> str:
-    """Identify a process by id, host and start time, which is counted from boot to survive a change of the clock."""
+    """Identify a process by id, start time and host. The time is relative to boot, so clock changes do not alter it."""
     return f"{pid} {psutil.Process(pid).create_time() - psutil.boot_time():.1f} {_host()}"
 
 

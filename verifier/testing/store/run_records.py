@@ -124,7 +124,7 @@ class RunRecords:
     def page(
         self, outcomes: Sequence[str], text: str, *, before: int | None, after: int, most: int
     ) -> list[Executed]:
-        """Return up to `most` cases that contain `text`, just before case number `before` or else after `after`."""
+        """Return up to `most` cases that contain `text`, paging back from case `before` or forward from `after`."""
         number, query = results.c.number, _WHOLE.where(*self._with_outcomes(outcomes))
         if text:
             stored = json.dumps(text)[1:-1]

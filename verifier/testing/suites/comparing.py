@@ -17,7 +17,7 @@ _SETTING = ("project", "subject", "type", "model", "what_if", "seed", "confidenc
 
 
 def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collection]:
-    """Load two suite executions to compare. If only one is given, the other is the one it replays or follows."""
+    """Load two suite executions to compare. A single one is paired with the one it replays, or else its predecessor."""
     if len(numbers) > 2:
         raise InputError(f"{len(numbers)} collections were given; compare two at a time")
     after = stored.chosen(database, numbers[-1] if numbers else None)

@@ -87,7 +87,7 @@ class Execution:
         self._records.close_cases(self._task.facts)
 
     def _execute(self) -> None:
-        """Send the pending cases, with enough chunks in flight to keep all connections busy during a retry."""
+        """Send the pending cases to the model. Many chunks are in flight, so that a retry leaves no connection idle."""
         caller = self._caller
         under_way: deque[tuple[list[Executed], Future[list[Prediction]]]] = deque()
         before: list[Sample] = []

@@ -33,7 +33,7 @@ def training_rows(database: Database, collection: Collection) -> Iterator[str]:
 
 
 def _lessons(database: Database, collection: Collection) -> Iterator[dict[str, Any]]:
-    """Yield training rows for the failed cases, without duplicates. Rows of one example share an `example` number."""
+    """Yield distinct training rows from the failed cases. A multi-row sample has one `example` id on all its rows."""
     layout, seen = stored.layout_of(database, collection), set()
     for run in collection.runs:
         for case in RunRecords(database, run._id).executed(["failed"]):

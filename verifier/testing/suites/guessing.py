@@ -31,7 +31,7 @@ def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
 
 
 def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
-    """Return whether the file is a data set of texts: rows of several words, with few other columns."""
+    """Guess whether a data file is a text data set and not a table: it has one column of prose and few others."""
     if is_document(data) or is_document(data.rpartition(":")[0]):
         try:
             return not _holds_pairs(texts_in(data, table), data, table)
@@ -129,7 +129,6 @@ def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
 
 
 def _count_of(columns: Sequence[Column]) -> int:
-    """Return the number of distinct combinations of the columns' values."""
     codes = np.zeros_like(columns[0].codes)
     for column in columns:
         codes = np.unique(codes * len(column.values) + column.codes, return_inverse=True)[1]

@@ -18,7 +18,7 @@ _FOR_PYTHON = re.compile(r" \(in Python, [^()]*\)")
 
 
 def table(written: Any) -> dict[str, Any]:
-    """Return a TOML table with its keys normalised: underscores for dashes, and British spellings."""
+    """Return a TOML table with normalised keys: dashes become underscores, and American spellings British."""
     if not isinstance(written, dict):
         raise InputError(f"it is {shown(written)}; it must be a table of keys, under a heading in brackets")
     keys = {_SPELLINGS.get(name, name.replace("-", "_")): value for name, value in written.items()}

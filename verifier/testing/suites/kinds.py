@@ -1,4 +1,4 @@
-"""Lists the types of test subject. A new type is an entry in KINDS, and a new property a name in an entry."""
+"""KINDS lists the types of model that a suite can test, each with its properties. Register new ones here."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -20,9 +20,9 @@ from verifier.testing.suites.testers import Address, Testers
 def measure(
     number: int | None, *, store: Address, metrics: Sequence[str], properties: Sequence[str] = ()
 ) -> tuple[int, dict[str, dict[str, float | None]]]:
-    """Add metrics to a collection's finished runs, and return its number and the values added to each run.
+    """Add metrics to stored suite execution `number`. Return its number and the new values by property.
 
-    Each of `metrics` names a function. Without any, each tester adds the metrics that its run does not have yet.
+    `metrics` names Python functions to evaluate. If it is empty, any missing metrics of the testers are computed.
     """
     with opened(store) as database:
         collection = stored.chosen(database, number, properties)

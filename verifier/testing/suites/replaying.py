@@ -35,9 +35,9 @@ def replay(
     progress: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> Collection:
-    """Send a stored collection's cases to a model again, and return the results as a new collection.
+    """Send the stored cases of a past suite execution to a model again, and return the new results.
 
-    The model is the stored one, or that of `suite`; `source` replaces its url, onnx or python.
+    The model is the one stored, or the one in the file `suite`. `source` overrides its url, onnx or python setting.
     """
     stop = Stop(cancel)
     testers = Testers(store, stop)

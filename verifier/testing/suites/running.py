@@ -1,4 +1,4 @@
-"""Runs a suite, with a thread for each property, and stores the results as a collection."""
+"""Runs a test suite, with a thread for each property, and stores the results."""
 
 import gc
 import os
@@ -62,10 +62,10 @@ def run_suite(
     Args:
         store: A file's name, or a URL of SQLite or PostgreSQL. By default VERIFY_STORE, or else
             .verify/store.sqlite under the working folder.
-        resume: Whether to go on with the last collection of the same suite, if it has cases that wait or are errored.
-            By default it goes on if that was cut short in the last day, and the model still answers as it did.
-        progress: Called a few times a second with the collection so far.
-        cancel: Once it is set, the collection so far is returned, and its state is `interrupted`.
+        resume: Whether to continue the suite's last execution, if it has unanswered or errored cases. By default it
+            is continued only if it was interrupted within the last day and the model's answers have not changed.
+        progress: Called a few times a second with the results so far.
+        cancel: Once it is set, the results so far are returned, with the state `interrupted`.
 
     Raises:
         InputError: If the suite, a file that it names or the store's address cannot be used.
@@ -97,9 +97,9 @@ def run_collection(
     progress: Listener | None = None,
     replay_of: tuple[int, Sequence[int]] | None = None,
 ) -> Collection:
-    """Execute a suite's runs in a new collection, or in the one numbered `resumed`, and return the collection.
+    """Test each property of a suite, and return the stored results. `resumed` names an earlier execution to continue.
 
-    `replay_of` gives the collection that is replayed and, for each plan, the run whose cases are copied.
+    For a replay, `replay_of` is (the original execution's number, the id of its run for each property).
     """
     with opened(store, create=True) as database, Loop(stop) as loop, _RARE_GARBAGE_COLLECTION:
         caller = Caller(suite.access.model, suite.access.pacing, loop)

@@ -1,4 +1,4 @@
-"""Loads stored collections and their cases as the public result objects."""
+"""Loads stored suite executions and their test cases as the public result objects."""
 
 import os
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _MOST_SAMPLES = 10
 
 
 def chosen(database: Database, number: int | None, properties: Sequence[str] = ()) -> Collection:
-    """Load a collection (by default the last) with the runs of these properties (by default all)."""
+    """Load a stored suite execution (by default the latest), keeping only the runs of `properties` if any are given."""
     if number is None and not (last := history.numbers(database, most=1)):
         raise InputError(f"{database.name} holds no runs; run `verify test SUITE.toml` first")
     collection = history.collection(database, last[0] if number is None else number)
@@ -64,7 +64,7 @@ def with_examples(
 
 
 def example(layout: Layout, case: Executed) -> dict[str, Any]:
-    """Summarise a case by its first few samples, and the sample that its explanation or error is about."""
+    """Summarise a test case for display. It keeps the first few samples, plus the one that failed or errored."""
     explanation = dict(case.explanation or {})
     faulty = next((place for place, each in enumerate(case.predictions) if "error" in each), 0)
     places = sorted({*range(min(len(case.samples), _MOST_SAMPLES)), explanation.pop("sample", faulty)})

@@ -40,7 +40,7 @@ _PACKAGES = ("probverify", "numpy", "scikit-learn")
 
 @dataclass(frozen=True)
 class Plan:
-    """A property as the suite configures it."""
+    """One property to test: its tester, with the parameters and metric limits from the suite file."""
 
     tester: Tester
     parameters: Mapping[str, Any]
@@ -49,7 +49,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Access:
-    """A model that is ready to be asked, and its settings as they may be stored."""
+    """A model client, with its request pacing and a copy of its settings (`shown`) in which secrets are masked."""
 
     model: Model
     pacing: Mapping[str, Any]
@@ -92,7 +92,7 @@ class Suite:
         return digest([given, plans, *self._hashes_of_parameters()])
 
     def _hashes_of_parameters(self) -> Iterator[str]:
-        """Yield the hashes of the files that parameters name, such as dialog scripts, except for a network subject."""
+        """Yield the hash of each file named by a parameter, such as a dialog script. Network suites yield nothing."""
         for plan in self.plans if KINDS[self.configuration.type].examples else ():
             for each in plan.tester.declaration.parameters:
                 if each.type == "file" and os.path.isfile(path := plan.parameters[each.name] or ""):
@@ -115,7 +115,7 @@ def read_tables(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
 
 
 def named_files(path: str) -> list[str]:
-    """Return the paths that a suite file may refer to, by treating every string in [subject] and [model] as one."""
+    """Return the paths that a suite file may refer to. Every string value in [subject] and [model] counts as a path."""
     # A suite that comes from a pipe is skipped, since a pipe can be read only once.
     tables = read_tables(path)[1] if os.path.isfile(path) else {}
     sections = (each for each in (tables.get("subject"), tables.get("model")) if isinstance(each, dict))
@@ -209,7 +209,7 @@ def _what_if(written: Any, kind: Kind) -> dict[str, Any]:
 
 
 def _shared(written: Mapping[str, Any], kind: Kind, chosen: Sequence[Tester]) -> dict[str, Any]:
-    """Return the keys of `[subject]` that set a parameter for every property. Raise InputError for an unknown key."""
+    """Return the parameters that `[subject]` sets for all properties at once. An unknown key raises InputError."""
     own = [each.name for each in (*OF_EVERY_SUBJECT, *kind.keys)]
     testers = (*chosen, *map(kind.tester, kind.properties))
     parameters = (each.name for tester in testers for each in tester.declaration.parameters)

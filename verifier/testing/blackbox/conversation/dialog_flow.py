@@ -88,7 +88,7 @@ def _occurrences(words: str, text: str) -> list[str]:
 
 
 def _source(turn: Mapping[str, Any], script: Mapping[str, Any]) -> Source:
-    """Return a turn's text to rewrite, protecting the words (such as a name) that the script expects in answers."""
+    """Return a turn's text, for rewriting. Words that the script expects back, such as a name, are protected."""
     expected: list[Any] = []
     for step in script["turns"]:
         expected += [*step["entities"].values(), *step["context"].values(), *step["reply"]]
@@ -97,7 +97,7 @@ def _source(turn: Mapping[str, Any], script: Mapping[str, Any]) -> Source:
 
 
 def _fault(turn: Mapping[str, Any], said: str, answer: Prediction, usual: Prediction) -> str | None:
-    """Return how an answer departs from the script, or None. If the script has no intent, `usual` gives it."""
+    """Describe how `answer` fails a scripted turn, or return None. `usual` is the answer to the original wording."""
     intent = usual["label"] if turn["intent"] is None else turn["intent"]
     if intent_key(answer["label"]) != intent_key(intent):
         return f"the intent is {answer['label']}, not {intent}"

@@ -55,7 +55,7 @@ def _words(text: str, entity: Mapping[str, Any]) -> str:
 
 
 def _places(text: str, entity: Mapping[str, Any]) -> list[str]:
-    """Return the substrings that an entity may come from: its span, or else each occurrence of its value."""
+    """Return an entity's substrings in `text`: its span if it has one, or else every occurrence of its value."""
     if "start" in entity:
         return [_words(text, entity)]
     spellings = {str(entity["value"]), key(entity["value"])} - {""}

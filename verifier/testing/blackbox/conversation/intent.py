@@ -1,4 +1,4 @@
-"""Tests that utterances get their intents, keep them when rewritten, and get none if they are out of scope."""
+"""Tests intent classification: on labelled utterances, on their rewrites, and on out-of-scope utterances."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -110,7 +110,10 @@ class BatchCheck:
         return any("error" not in each and distance(usual, each) for each in answers)
 
     def _groups(self) -> list[list[_Witness]]:
-        """Return small test batches: the two samples whose answers differ most, in both orders, and a close pair."""
+        """Build small batches that would expose reordering, from samples whose unbatched answers are known.
+
+        Two samples with very different answers are sent in both orders, and two with similar answers as a pair.
+        """
         if len(self._witnesses) < 2:
             return []
         first, *rest = self._witnesses
@@ -153,7 +156,7 @@ class BatchCheck:
         return odds >= _ENOUGH_ODDS
 
     async def _alone_at(self, batch: Sequence[Sample], places: Sequence[int]) -> dict[int, _Witness]:
-        """Send the samples at `places` one per request. If all fail, retry with two copies in each request."""
+        """Send each sample at `places` in its own request. If all fail, send each as a batch of two copies instead."""
         found: dict[int, _Witness] = {}
         for needs_two in (self._needs_two, True) if not self._witnesses else (self._needs_two,):
             self._needs_two = needs_two
@@ -176,9 +179,9 @@ class BatchCheck:
 
 
 def distance(one: Prediction, other: Prediction) -> float:
-    """Return how far apart two predictions are: 0 within tolerance, and infinite if the labels or entities differ.
+    """Return the distance between two predictions: 0 within tolerance, infinite if their labels or entities differ.
 
-    An assistant's reply text is ignored, since its wording may vary.
+    A chatbot's reply text is ignored, since its wording may vary.
     """
     if "error" in one or "error" in other:
         return 0 if "error" in one and "error" in other else inf
@@ -195,7 +198,7 @@ def distance(one: Prediction, other: Prediction) -> float:
 
 
 def _places_to_check(batch: Sequence[Sample], answers: Sequence[Prediction]) -> list[int]:
-    """Choose the samples of a batch to resend alone: some evenly spaced, and a few whose answers differ from theirs."""
+    """Return the indices of the samples to resend unbatched: evenly spaced ones, plus a few to cover other answers."""
     places: list[int] = []
     for step in range(_SPREAD):
         start = step * (len(batch) - 1) // (_SPREAD - 1)

@@ -27,7 +27,7 @@ class Lines(list[list[Any]]):
     """A CSV reply, as a list of cells for each line."""
 
     def answers(self, count: int) -> list[Any]:
-        """Return an answer for each of `count` samples: one from each line, or from each cell if there is one line."""
+        """Return the answers for `count` samples: one per CSV line, or one per cell if a single line holds them all."""
         return list(map(_answer, self)) if len(self) != 1 or count == 1 else self[0]
 
 

@@ -18,7 +18,7 @@ _LOADED: dict[str, str] = {}
 
 
 def load_callable(name: str, folder: str) -> tuple[Callable[..., Any], str]:
-    """Import `module:function` from `folder`, the working directory or a package. Return it and its file's hash."""
+    """Import `module:function`, searching `folder` first. Return the function and the hash of its source file."""
     module, colon, attribute = name.rpartition(":")
     if not (module and colon and attribute):
         raise InputError(f'{name!r} names no function; write "module:function"')

@@ -101,7 +101,7 @@ class Caller:
 
     @property
     def notes(self) -> list[str]:
-        """Notes on how the model behaved, which each run shows."""
+        """Remarks for each run's report on how the model handled batches."""
         return [note] if (note := self.batch_check.note) else []
 
     @property
@@ -169,7 +169,7 @@ class Caller:
         return predictions
 
     async def _answered(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
-        """Send one request, and retry while the server is busy. Waiting holds a concurrency slot, to cut the load."""
+        """Send one request, retrying while the server is busy. It keeps its concurrency slot meanwhile, to cut load."""
         if not is_canary:
             async with self._checking:
                 pass
@@ -197,7 +197,7 @@ class Caller:
         raise OutsideError(self._outage)
 
     async def _takes_another(self, batch: Sequence[Sample]) -> bool:
-        """Return whether the model answers some other sample now, which would show that it is not really busy."""
+        """Send a different sample and return whether it succeeds. If so, the server is rejecting `batch`, not busy."""
         # Dialogs are left out, since their turns must be sent in order.
         others = [each for each in self._good if not dialogs.is_dialog(each) and [each] != batch]
         if not (others := others or list(batch) * (len(batch) > 1)):
@@ -249,7 +249,7 @@ class Caller:
                 self._outage = self._outage or f"the model fails on every request: {failure}"
 
     async def _starts(self, canaries: Sequence[Sample], failure: faults.RequestError) -> bool:
-        """Poll a model that seems to be loading (502, 504 or no reply). Return whether that ends in time."""
+        """Poll a model that seems to be loading (502, 504 or no reply). Return False if it still is at the deadline."""
         is_held = isinstance(failure, faults.HungError)
         end = time.monotonic() + min(self._patience, _SILENT_START * self._timeout if is_held else inf)
         self._note_delay(failure)

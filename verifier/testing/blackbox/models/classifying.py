@@ -46,7 +46,7 @@ _ADD_THRESHOLD = 'add to [model] a decision such as "threshold:0.5"'
 
 
 class Labelling:
-    """Reads labels from a reply. Scores are in the order of the `classes` setting, or else of the labels `known`."""
+    """Reads labels from a reply. A list of scores must be in the order of `classes`, or else of the data's labels."""
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._answers = answers
@@ -161,7 +161,7 @@ def is_ranking(answer: Any) -> bool:
 
 
 def _named_scores(answer: Mapping[str, Any], scores: Any) -> dict[str, Any] | None:
-    """Return the scores by label if the answer lists the labels beside them, and otherwise None."""
+    """Return {label: score} if the answer has a list of label names parallel to `scores`, and otherwise None."""
     for names in map(answer.get, _NAMES_OF_SCORES):
         if not (isinstance(names, list) and isinstance(scores, list)):
             continue
@@ -177,7 +177,7 @@ def _values(scores: Any) -> list[Any]:
 
 
 def _is_fault(value: Any) -> bool:
-    """Return whether a reply's `error` field reports a failure. A number does not: it scores a class named "error"."""
+    """Return whether a reply's `error` field reports a failure. A number there is just the score of a class "error"."""
     return bool(value) and not is_number(value)
 
 

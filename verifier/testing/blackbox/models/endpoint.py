@@ -64,7 +64,7 @@ class Endpoint:
         self._signer: Signer | None = None
 
     def sign_for(self, region: str | None) -> None:
-        """Turn on AWS request signing. With no `region`, do so only for SageMaker with no Authorization header."""
+        """Turn on AWS request signing if `region` is given, or if the host is SageMaker and Authorization is unset."""
         if region := region or (None if "Authorization" in self._headers else region_of(self.host)):
             self._signer = aws_signer(self.host, region, self._secrets)
 
@@ -174,7 +174,7 @@ async def _whole(response: httpx.Response) -> bytes:
 
 
 def _parsed_reply(reply: bytes, headers: httpx.Headers, *, expects_csv: bool) -> Any:
-    """Parse a reply as JSON or CSV, or raise ValueError. Bare numbers in reply to a CSV request count as CSV."""
+    """Parse a reply as JSON or CSV, or raise ValueError. With `expects_csv`, a reply of only numbers is read as CSV."""
     is_unnamed = expects_csv and "json" not in headers.get("Content-Type", "") and _NUMBERS.fullmatch(reply)
     if (_is_csv(headers) or is_unnamed) and reply.lstrip()[:1] not in (b"", b"{"):
         return read_csv(reply.decode())

@@ -13,7 +13,7 @@ _NAMES = ("forecast", "predictions", "mean", "value", "yhat")
 
 
 class Forecasting:
-    """Reads forecasts from a reply, which is a list with an item for each sample, or with `takes_one` a single item."""
+    """Extracts one forecast per sample from a model's reply. With `takes_one`, the whole reply is a single forecast."""
 
     def __init__(self, settings: Mapping[str, Any], *, takes_one: bool) -> None:
         self._path = settings["forecast_path"] and Path("forecast_path", settings["forecast_path"])

@@ -24,7 +24,10 @@ def are_columns(inlets: Sequence[Inlet], layout: Layout) -> bool:
 
 
 def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
-    """Map table columns to model inputs by name, or else to one matrix, with one-hot categories if they are needed."""
+    """Return, for each model input, a function that extracts its values from a batch of table rows.
+
+    Inputs are matched to columns by name. Failing that, a sole input gets all columns, one-hot encoded if necessary.
+    """
     names = list(layout.kinds)
     if are_columns(inlets, layout):
         places = {_bare(name): place for place, name in enumerate(names)}

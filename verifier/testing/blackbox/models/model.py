@@ -136,7 +136,7 @@ class Model:
 
 @dataclass(frozen=True, kw_only=True)
 class Manner:
-    """How one type of subject is sent to a model, and how the answers are read."""
+    """How to build requests and read replies for one type of data, such as tables or time series."""
 
     idle: Sequence[str]
     """The keys of [model] that do not apply to this type of subject."""
@@ -161,7 +161,7 @@ OF_SERIES = Manner(
 
 
 def open_model(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
-    """Build the client for a [model] table that has a value for each of `KEYS`. Nothing is sent yet."""
+    """Build a model client from a suite's [model] settings, which must have every key in `KEYS`. Nothing is sent."""
     given = [name for name in SOURCES if settings[name]]
     if len(given) != 1:
         raise InputError(f"it has {' and '.join(given) or 'no model'}; give one of url, onnx and python")

@@ -21,7 +21,7 @@ _GUESSED = "the server's metadata lists no inputs, so their names and types are 
 
 
 class OpenInference(Protocol):
-    """A client that builds requests from the inputs in the model's metadata, or with `body` if that is unusable."""
+    """A KServe v2 client. It builds requests from the model's metadata, or with `body` if the metadata is unusable."""
 
     def __init__(self, endpoint: Endpoint, body: Body, layout: Layout) -> None:
         super().__init__(endpoint, body)

@@ -28,7 +28,7 @@ class Path:
         return [reply] * (str(self._path) == "$")  # the library would read a string as a document of its own
 
     def is_blank(self, reply: Any) -> bool:
-        """Return whether the path finds a null or indexes an empty list. A path that does not fit gives False."""
+        """Return whether the JSONPath ends at a null or indexes an empty list. A merely missing key gives False."""
         import jsonpath
 
         found, (stem, index, _) = self.matches(reply), str(self._path).partition("[0]")
@@ -37,7 +37,7 @@ class Path:
         return jsonpath.findall(stem, all_unwrapped(reply)) == [[]]
 
     def values(self, reply: Any) -> list[Any]:
-        """Return all matches, or the items of the list if the path names one list. Raise MisshapenError if none."""
+        """Return the JSONPath's matches, or the items if it points at a single list. No match raises MisshapenError."""
         found = self.matches(reply)
         if not found:
             raise MisshapenError(f"{self._name} matches nothing in the reply")

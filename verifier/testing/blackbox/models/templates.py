@@ -59,7 +59,7 @@ class Template:
         return lambda _: constant
 
     def _string(self, text: str, fill: _Fill) -> _Build:
-        """Compile a string with placeholders. A string that is itself JSON is built as JSON, to escape samples."""
+        """Compile a template string. If it holds JSON, it is compiled as JSON, so that inserted values are escaped."""
         if whole := _PLACEHOLDER.fullmatch(text):
             return self._placeholder(whole[1])
         inner = None

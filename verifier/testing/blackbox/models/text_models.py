@@ -44,7 +44,7 @@ def _by_preset(name: str, layout: Layout, _: object, batch: Sequence[Sample]) ->
 
 
 def _or_whole(answers: Answers, reply: Any, count: int) -> Any:
-    """Return the answers in a reply, allowing the answer for a single text not to be wrapped in a list."""
+    """Return the list of answers in a reply. If only one text was sent, the reply may be the bare answer."""
     if count == 1 and is_ranking(reply):
         return [reply]
     is_whole = count == 1 and answers is listed_answers and not isinstance(reply, list)
@@ -63,7 +63,7 @@ open_classifier = partial(model.open_model, _TEXT)
 
 
 def conversation_preset(text: str) -> str:
-    """Return the key in `ASSISTANTS` or `PRESETS` of the preset that a suite names."""
+    """Resolve a user's name for a server preset, such as "watson", to its key in `ASSISTANTS` or `PRESETS`."""
     name = text.lower().replace("_", "-").replace(" ", "-")
     if name == "watson":
         return "watson-assistant"

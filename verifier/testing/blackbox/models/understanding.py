@@ -26,7 +26,7 @@ def intent_key(label: Any) -> str:
 
 
 class Understanding:
-    """Reads a conversation model's reply. A JSONPath for entities, reply or context needs one sample per request."""
+    """Parses a chatbot's reply. If entities, text or context are read by JSONPath, a request must hold one sample."""
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._paths = {name: Path(name, settings[name]) for name in PATHS if settings[name]}

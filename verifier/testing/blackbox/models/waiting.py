@@ -14,7 +14,7 @@ _FOR_THE_ABSENT = 3
 
 
 class Wait:
-    """Tracks one request's back-off. The caller starts a new one whenever the server answers another request."""
+    """Tracks the retry back-off of one request. It is replaced by a fresh Wait whenever any other request succeeds."""
 
     def __init__(self, retries: int, patience: float) -> None:
         self._retries, self._patience = retries, patience

@@ -54,7 +54,7 @@ class _Perturber:
     high: Floats
 
     def moved(self, column: Column, shares: Floats) -> list[list[Any]]:
-        """Return a perturbed copy of the column for each row of `shares`, the offsets as fractions of `step`."""
+        """Return perturbed copies of the column. Copy i moves cell j by about `shares[i, j] * self.step`."""
         old = column.numbers[column.codes]
         nearest = np.minimum(np.searchsorted(self.values, old), len(self.values) - 1)
         units = np.maximum(np.floor(np.abs(shares) * self.step * 10.0**self.decimals + 1e-6), 1)
@@ -156,7 +156,7 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
 
 
 def _shares(count: int, rows: int, rng: np.random.Generator) -> Floats:
-    """Draw `count` offsets in [-1, 1] for each row, in pairs (x, -x). Every second pair is the extremes, 1 and -1."""
+    """Draw `count` offsets in [-1, 1] for each row, in pairs (x, -x). Half the pairs are uniform, half are extreme."""
     pairs = rng.uniform(-1, 1, ((count + 1) // 2, rows))
     pairs[::2] = np.where(pairs[::2] < 0, -1, 1)
     return np.stack([pairs, -pairs], axis=1).reshape(-1, rows)[:count]

@@ -48,7 +48,7 @@ def values_of(given: Any) -> list[Any]:
 
 
 def _favourable(task: Task, given: Iterable[str]) -> list[list[str]]:
-    """Return the sets of labels to try as the favourable outcome: the given or obvious one, or else each label."""
+    """Return the candidate sets of favourable labels: the user's, else a conventional one, else each label alone."""
     if task.parameters["favourable"] is not None:
         return [list(map(key, values_of(task.parameters["favourable"])))]
     labels = {label.lower(): label for label in sorted({*given, *task.facts["classes"]})}

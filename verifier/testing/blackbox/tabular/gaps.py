@@ -35,8 +35,8 @@ def ratio(top: Rate, bottom: Rate, confidence: float) -> Estimate:
 def least_ratio(rates: Sequence[Rate], confidence: float) -> Estimate:
     """Estimate the lowest rate divided by the highest, with a confidence interval.
 
-    The lower bound is valid if the interval of the truly worst pair of groups is. The upper bound needs the intervals
-    of all pairs to be valid at once, so it has a Bonferroni correction.
+    Only the upper bound is Bonferroni-corrected: it relies on the intervals of all pairs of groups at once, whereas
+    the lower bound relies only on the interval of the pair with the lowest true ratio.
     """
     values = [hits / count for hits, count in rates]
     if not any(values):
@@ -93,7 +93,7 @@ def _lowest_differences(values: Floats, lower: Floats, upper: Floats) -> Floats:
 
 
 def _lowest_ratios(values: Floats, lower: Floats, upper: Floats) -> Floats:
-    """Return the matrix of lower bounds on rate i over rate j: by MOVER on logs, or lower/upper if a rate is 0."""
+    """Return lower confidence bounds on all ratios rate[i] / rate[j]. If a rate is 0, use lower[i] / upper[j]."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ends = np.exp(_lowest_differences(np.log(values), np.log(lower), np.log(upper)))
     return np.where(np.outer(values, values) > 0, ends, lower[:, None] / upper)

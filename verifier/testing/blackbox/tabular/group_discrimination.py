@@ -1,4 +1,4 @@
-"""Tests that groups get the favourable label about equally often. A case is one protected column, with many rows."""
+"""Tests that groups get the favourable label about equally often. Each protected column makes one test case."""
 
 from collections.abc import Iterable, Iterator
 from math import inf

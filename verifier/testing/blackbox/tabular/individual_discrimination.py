@@ -50,7 +50,7 @@ class _Attribute:
         self._rows, self._counts = np.argsort(column.codes, kind="stable"), np.bincount(column.codes)
 
     def options(self, count: int, most: int, rng: np.random.Generator) -> list[list[Sample]]:
-        """For each of `count` rows, draw up to `most` values of this column, each with its linked columns' cells."""
+        """For each of `count` rows, draw up to `most` replacement values for this column and its linked columns."""
         width = min(most, len(self.codes))
         picks = (np.arange(width) + rng.random((count, 1))) * len(self.codes) / width
         codes = self.codes[picks.astype(np.intp)].ravel()
@@ -88,7 +88,7 @@ def _attributes(task: Task, donors: Donors, subject: TableSubject) -> list[_Attr
 
 
 def _is_band(frame: Frame, amount: int, band: int, subject: TableSubject) -> bool:
-    """Return whether column `band` bins the numeric column `amount`, each of its values covering one interval."""
+    """Return whether column `band` is a binned version of the numeric column `amount`, as age group is of age."""
     bands = frame.columns[band].codes[np.argsort(frame.columns[amount].codes)]
     changes = int(np.count_nonzero(np.diff(bands)))
     return subject.layout.is_amount(frame.names[amount]) and changes < len(frame.columns[band].values)

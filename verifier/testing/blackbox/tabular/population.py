@@ -33,7 +33,7 @@ Floats = NDArray[np.float64]
 
 
 class Donors:
-    """The data rows that synthetic rows take their values from, with the links and conditions on their columns."""
+    """The real rows from which synthetic rows copy values, plus the user's column constraints and linked columns."""
 
     def __init__(self, task: Task, subject: TableSubject, rng: np.random.Generator) -> None:
         data, conditions = subject.data.inputs, subject.what_if.conditions
@@ -54,7 +54,7 @@ class Donors:
                 )
 
     def _can_meet(self, places: Sequence[int], subject: TableSubject) -> bool:
-        """Return whether rows that meet these columns' what-if conditions exist, and have every requested value."""
+        """Return whether the data can satisfy the user's what-if conditions on all the columns at `places` at once."""
         columns = [self.frame.columns[place] for place in places]
         masks = [self.box[place][column.codes] for place, column in zip(places, columns, strict=True)]
         fits = np.logical_and.reduce(masks)
@@ -109,10 +109,10 @@ class Population:
         return self.spread([{}], count)[0]
 
     def spread(self, boxes: Sequence[Box], count: int, by_mass: float = 0) -> tuple[Frame, Codes, Floats]:
-        """Draw `count` rows, equally many from each of the disjoint `boxes` as far as the what-if proportions allow.
+        """Draw `count` rows, stratified over disjoint `boxes`. Return the shuffled rows, box indices and weights.
 
-        Return the rows in random order, each row's box, and its importance weight. The fraction `by_mass` of the rows
-        is allocated in proportion to the boxes' probability instead.
+        Each box gets equally many rows, as far as the user's what-if proportions allow, except that a fraction
+        `by_mass` is allocated by box probability. The importance weights undo the stratification.
         """
         strata = [meet(cell, box) for box in boxes for cell in self._cells]
         flat = [self.synthesis.mass(each) if all(map(np.any, each.values())) else 0 for each in strata]
@@ -129,7 +129,10 @@ class Population:
         return Frame(tuple(columns)), stratum // len(self._cells), natural[stratum] / counts[stratum]
 
     def _raked(self, masses: Floats, *, equal: bool) -> Floats:
-        """Rake the strata's masses to the what-if proportions and, with `equal`, as near to equal boxes as it can."""
+        """Scale stratum probabilities to the user's target proportions, by iterative proportional fitting.
+
+        With `equal`, also aim for the same total probability in every box (the first axis of `masses`).
+        """
         margins = [(0, np.ones(len(masses)))] * equal + list(enumerate(self._shares, 1))
         for _ in range(_ROUNDS if len(margins) > 1 else 1):
             for axis, wanted in margins:

@@ -1,4 +1,4 @@
-"""Fits a surrogate decision tree to the model, and spreads cases equally over its paths to cover rare decisions."""
+"""Fits a surrogate decision tree to the model. Drawing test rows equally from its leaves covers rare decisions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

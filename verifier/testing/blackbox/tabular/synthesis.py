@@ -98,7 +98,7 @@ def _correlated(features: Features, points: NDArray[np.float32]) -> list[list[in
 
 
 def _partitions(points: NDArray[np.float32], rng: np.random.Generator) -> list[Codes]:
-    """Group similar rows: fit random trees that predict each row from itself, and return the rows' leaves by tree."""
+    """Cluster similar rows with several random trees. Return, for each tree, the leaf index of every row."""
     from sklearn.tree import ExtraTreeRegressor
 
     width = points.shape[1]

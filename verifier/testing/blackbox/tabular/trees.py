@@ -1,4 +1,4 @@
-"""Decision trees on a frame, with each path as a box: the values that it allows in each column."""
+"""Fits decision trees to table rows, and describes each leaf as a box: the values allowed in each column."""
 
 from collections.abc import Callable
 from typing import Any

@@ -127,7 +127,7 @@ def _value(value: Any, column: Column, is_amount: bool) -> Value:
 
 
 def _extended(column: Column, condition: Condition, rng: np.random.Generator) -> Column | None:
-    """Overwrite the cells nearest to meeting the condition so that they meet it. Return None if enough already do."""
+    """Return the column with its closest cells changed to satisfy `condition`, or None if enough cells satisfy it."""
     if condition.values or condition.shares:
         wanted: list[Any] = [value for value in condition.values if value not in column.values]
         if not wanted:

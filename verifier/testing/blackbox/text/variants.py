@@ -72,7 +72,7 @@ def chosen(task: Task, texts: Texts, rows: Sequence[Text]) -> list[Text]:
 
 
 def different(task: Task, subject: TextSubject) -> list[Text]:
-    """Return the texts to test from the file that the `source` parameter names, without duplicates."""
+    """Choose distinct texts to test, from the training or the test data as the `source` parameter says."""
     texts = subject.tested if task.parameters["source"] == "test_data" else subject.data
     return chosen(task, texts, list({row.text: row for row in texts.rows}.values()))
 
@@ -94,7 +94,7 @@ def check(kinds: Sequence[str], task: Task, subject: TextSubject) -> None:
 def rewritten(
     kinds: Sequence[str], sources: Sequence[Source], task: Task, subject: TextSubject, predict: Predict
 ) -> Iterator[dict[str, str]]:
-    """Yield a dict {rewrite: kind} for each text. Count the texts tested and dropped in `task.facts["fates"]`."""
+    """Yield {rewritten text: kind of rewrite} for each source. Tally tested and dropped texts in `task.facts`."""
     settings = rewriting.Settings(
         rng=task.rng(),
         level=task.parameters.get("level", 1),

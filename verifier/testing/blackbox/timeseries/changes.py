@@ -58,9 +58,9 @@ def of_change(
     limit: Callable[[float], Limit],
     needs: Sequence[str] = (),
 ) -> Tester:
-    """Build a tester that measures how much `change`, applied to each window, alters the forecast's RMSE.
+    """Build a tester that measures how much `change`, applied to each input window, alters the forecast's RMSE.
 
-    `limit` turns the threshold into a limit on the overall change. If that is a maximum, each window must meet it too.
+    `limit` maps the threshold's value to a bound on the overall RMSE change. An upper bound also applies per window.
     """
 
     def limits(task: Task) -> list[Limit]:
@@ -119,7 +119,6 @@ def _relative(before: float, after: float, least: float) -> float:
 
 
 def _judge(case: Executed, limit: Limit) -> Judgement:
-    """Judge one window by the relative change of its RMSE."""
     # The RMSE may be near 0 by luck, so the denominator is at least the series' mean absolute first difference.
     before, after = _errors(case)
     change = _relative(before, after, case.reference["step"])

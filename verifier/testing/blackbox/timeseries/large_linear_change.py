@@ -1,4 +1,4 @@
-"""Tests that the error rises sharply far outside the training range. If it does not, the model may rescale inputs."""
+"""Tests that forecast error rises sharply on inputs far outside the training range, to detect per-request scaling."""
 
 from verifier.testing.blackbox.parameters import Parameter
 from verifier.testing.blackbox.tester import Limit

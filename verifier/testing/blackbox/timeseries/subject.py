@@ -79,7 +79,7 @@ def _field(name: str, batch: Sequence[Sample]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Timed:
-    """A table with, for each row, a sort key for its time (`places`) and the time as the model gets it (`times`)."""
+    """A time-series table. For each row, `places` has a sort key and `times` has the timestamp sent to the model."""
 
     name: str
     frame: Frame

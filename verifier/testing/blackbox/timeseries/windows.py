@@ -46,9 +46,9 @@ Point = dict[str, Any]
 
 @dataclass(frozen=True)
 class Window:
-    """A history and its true continuation.
+    """A forecaster's input (`sample`) and the true values that follow it (`truth`).
 
-    `step` and `span` are the mean absolute first difference and the range of the series in the training data.
+    `step` is the training series' mean absolute first difference, and `span` is its max minus its min.
     """
 
     sample: dict[str, Any]
@@ -109,7 +109,7 @@ def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
 
 
 def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
-    """Return the first window's sample in a list, using defaults for any window parameters that the task lacks."""
+    """Return a one-item list with the first rolling window's model input. Unset window parameters take defaults."""
     usual = defaults(PARAMETERS)
     for window in windows(replace(task, parameters={**usual, **task.parameters}), subject):
         return [window.sample]
@@ -117,7 +117,7 @@ def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
 
 
 def _series(task: Task, subject: SeriesSubject) -> list[_Series]:
-    """Return the series to forecast: those of the test data, if any, each preceded by its earlier training points."""
+    """Return each test series with its earlier training points prepended, or the training series if no test data."""
     training = _split(task, subject, subject.data)
     tested = training if subject.test_data is None else _split(task, subject, subject.test_data)
     found = []

@@ -43,7 +43,6 @@ def convert(name: str, file: Callable[[str], Path], folder: Path) -> None:
 
 
 def _weights(file: Callable[[str], Path]) -> Weights:
-    """Load the weights from one safetensors file or, for a large model, from the shards that its index lists."""
     try:
         return dict(load_file(file("model.safetensors")))
     except (FileNotFoundError, DownloadError):

@@ -1,4 +1,4 @@
-"""Replaces one adjective by a synonym: from a table for common words, and else from WordNet's first senses."""
+"""Replaces one adjective by a synonym, taken from a built-in table of common words or else from WordNet."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -112,7 +112,7 @@ def _complement(adjective: Token) -> str | None:
 
 
 def _of_first_sense(word: str, wordnet: WordNet) -> list[str]:
-    """Return the common synonyms of an adjective that has a single sense, if they have only that sense too."""
+    """Return an adjective's common synonyms, where both it and the synonym have exactly one sense in WordNet."""
     senses = wordnet.senses(word, "ADJ")
     if not 0 < len(senses) <= _FEW_SENSES:
         return []

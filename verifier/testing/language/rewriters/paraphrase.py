@@ -1,7 +1,4 @@
-"""Paraphrases a text by back-translation.
-
-Most back-translations change the meaning. From those, only the changes that are safe are applied, if there are any.
-"""
+"""Paraphrases a text by back-translation. If a translation changes the meaning, only its safe edits are applied."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -44,10 +41,7 @@ def _sentences(text: str) -> list[Splice]:
 
 
 def _paraphrases(sentences: Sequence[str], settings: Settings) -> dict[str, list[list[str]]]:
-    """Return each sentence's paraphrases, in one group for each intermediate translation.
-
-    Less likely translations are tried only for the sentences that have no paraphrase yet.
-    """
+    """Return each sentence's paraphrases, grouped by the intermediate translation that they came from."""
     assert settings.translators is not None
     tools, (out, back) = toolkit(settings.where), settings.translators
     found: dict[str, list[list[str]]] = {each: [] for each in sentences}

@@ -1,7 +1,7 @@
 """Changes the tense of a sentence, unless a word such as "yesterday" ties it to a time.
 
-A present-tense sentence with a condition, or a question with "do", gets a future main clause. In any other, all clauses
-move to the past. In a past-tense sentence, states move to the present and events to the present perfect.
+Present becomes past, except in conditionals and "do" questions, whose main clause becomes future.
+Past becomes present for stative verbs ("was", "liked"), and present perfect for other verbs.
 """
 
 from collections.abc import Sequence
@@ -118,7 +118,7 @@ def _is_state(finite: Token) -> bool:
 
 
 def _person(finite: Token) -> grammar.Person:
-    """Return the person of the verb's subject, trusting "was" and "were" over the parse."""
+    """Return the grammatical person of the verb's subject. The forms "was" and "were" override the parser."""
     if (subject := subject_of(verb_of(finite))) is None:
         raise _UnsafeError
     person = grammar.person_of(subject)

@@ -65,7 +65,7 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
             left.set()
 
     def doing(question: Sample) -> str:
-        """Return the request's latest progress line, preferring the latest that has probability bounds."""
+        """Return a verification request's latest progress line with probability bounds, or else its latest line."""
         # If the proof is cancelled, these bounds are all that is left of it.
         name = question["command"]
         with suppress(OSError):

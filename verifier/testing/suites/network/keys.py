@@ -1,4 +1,4 @@
-"""Derives a suite's keys from a request's options, so that a new option is also a key and a form field."""
+"""Derives suite-file keys and web form fields from the options of verification requests, so that they stay in step."""
 
 import os
 from collections.abc import Mapping

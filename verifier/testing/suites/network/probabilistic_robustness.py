@@ -34,7 +34,7 @@ _METRICS = (
 
 
 def _case(task: Task, subject: NetworkSubject) -> Case:
-    """Build the run's only case. If the property has its own distribution, the subject's data is not used."""
+    """Build the run's only test case. Inputs come from the property's distribution if set, or else the suite's data."""
     if task.parameters["k"] is None and task.parameters["property"] != "label":
         raise InputError("'k' is missing; add it, or set property to label")
     has_law = any(task.parameters[name] is not None for name in DISTRIBUTIONS if name != "data")

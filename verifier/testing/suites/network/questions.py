@@ -16,7 +16,7 @@ from verifier.testing.suites.network.keys import keys_of, texts_of
 
 
 def case_of(kind: type[Request], *layers: Mapping[str, Any]) -> Case:
-    """Return a case that stores a request as flags, without the model. Later `layers` override earlier ones."""
+    """Build a test case that holds a verification request's flags. `layers` are dicts of options; later ones win."""
     given = {name: value for layer in layers for name, value in layer.items() if value is not None}
     command = Command(kind, texts_of(keys_of(kind), given))
     options, writes = command.flags(command.texts.keys() - command.writes), command.flags(command.writes)

@@ -1,4 +1,4 @@
-"""Finds the clauses that have both an agent and an object."""
+"""Finds the clauses whose voice can change: active ones with an object, and passive ones with a "by" phrase."""
 
 from typing import NamedTuple
 

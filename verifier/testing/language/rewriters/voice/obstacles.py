@@ -57,7 +57,6 @@ def _is_safe(clause: Clause) -> bool:
 
 
 def _is_simple(clause: Clause) -> bool:
-    """Return whether the clause's verbs and complements are simple enough for the rules that change its voice."""
     verb, chain = clause.verb, clause.chain
     are_auxiliaries = all(lemma_of(each) in ("be", "have", "do", *MODALS) for each in clause.auxiliaries)
     if not (grammar.is_verb(verb) and are_auxiliaries):
@@ -108,7 +107,10 @@ def _is_misparsed(clause: Clause) -> bool:
 
 
 def _tears_a_phrase(clause: Clause) -> bool:
-    """Return whether the parsed object stops short ("the sequel" of "the sequel to it") or runs on ("it for me")."""
+    """Return whether the parser seems to have ended the clause's object at the wrong word.
+
+    It may take only "the sequel" from "the sequel to it", or all of "it for me" where the object is "it".
+    """
     other, lemma = clause.other, lemma_of(clause.verb)
     following = other.doc[other.end : other.end + 2]
     is_cut = len(following) == 2 and following[0].tag_ == "IN" and following[0].lower_ == "to"
