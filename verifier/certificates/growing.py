@@ -126,9 +126,9 @@ class Tree:
         return pieces.hulls(self._prop.law) if self._hulls else pieces
 
     def _solve_some(self) -> None:
-        """Tries to prove open boxes that have few unstable ReLUs safe by exact case analysis.
+        """Tries exact case analysis on the unproved boxes that have few unstable ReLUs.
 
-        Halving alone would never finish where outputs tie, or where several ReLUs switch on one hyperplane.
+        Halving boxes alone would never finish where outputs tie, or where several ReLUs switch on one hyperplane.
         """
         records = self._frontier.open
         unstable, tried = records["unstable"], records["tried"]

@@ -34,10 +34,10 @@ class Audit(NamedTuple):
 def audit(
     document: Record, network: Network, alphas: tuple[float, float], seed: int, workers: int, poll: Poll
 ) -> Audit:
-    """Checks each claim of a certificate. Raises RefusedError if it is damaged or its evidence is wrong.
+    """Checks each claim of a certificate. Raises RefusedError if the certificate is damaged or its evidence is wrong.
 
-    `alphas` are the error probabilities of two statistical tests: of the claims, and of the ONNX file in onnxruntime.
-    Each is split evenly among the claims.
+    `alphas` are two error probabilities, each split evenly among the claims: for the statistical test of the model in
+    real arithmetic, and for that of the ONNX file run in onnxruntime.
     """
     with refusing_nonsense(), polling(poll), threads(workers) as each:
         check_model(document["model"], network)

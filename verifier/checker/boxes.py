@@ -101,7 +101,7 @@ class Boxes:
         return -most[:, :half], most[:, half:], spans[:, :, :half] + spans[:, :, half:]
 
     def changes(self, forms: Forms) -> tuple[Array, Array]:
-        """Returns (A, r): if the inputs move by d * scales with |d| <= 1, each affine form changes by d A +- r."""
+        """Returns slopes A and slack r: an input step d * scales with |d| <= 1 changes `forms` by d A, to within r."""
         assert self._scales is not None
         linear = forms.coefficients.copy()
         linear[:, 0] = 0
@@ -116,7 +116,7 @@ class Boxes:
         return above(length(matrix, _DUAL[self._norm], axis=1) + rest, len(self._scales))
 
     def _substituted(self, linear: Array, kind: int) -> Array:
-        """Back-substitutes affine forms in place, to upper bounds affine in the inputs. `_slack` covers rounding."""
+        """Turns affine forms into upper bounds that depend on the inputs alone, in place, ignoring rounding."""
         for layer in reversed(self._layers):
             first, middle, spread = layer.first, layer.middle[kind], layer.spread[kind]
             if first < linear.shape[1]:
@@ -129,7 +129,7 @@ class Boxes:
         return linear
 
     def _slack(self, forms: Forms, kind: int) -> Array:
-        """Returns the margin to add to a back-substituted bound, for the affine forms' errors and all its rounding."""
+        """Returns the margin that makes a back-substituted bound sound, despite rounding and the errors of `forms`."""
         return above(forms.errors[:, kind] + gamma(8 * self._sizes.shape[2]) * forms.sizes[:, kind])
 
     def _sized(self, coefficients: Array, errors: Array) -> Forms:

@@ -79,7 +79,7 @@ def _check(question: Question, claim: Record, holds: bool, means: Means, finding
 
 
 def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Finding) -> bool:
-    """Runs the ONNX file in onnxruntime on fresh samples, and returns whether it needs a full test for violations.
+    """Runs the ONNX file on a few fresh samples, and returns whether its violation rate needs a full statistical test.
 
     Raises UndecidedError if onnxruntime computes a different function from the graph that the checker bounds.
     """

@@ -79,7 +79,7 @@ class Clauses:
         return must
 
     def depth(self, points: Array, outputs: Array) -> Array:
-        """Estimates the margin by which each point's outputs satisfy some clause, which is negative if they do not.
+        """Estimates the margin by which each point's outputs satisfy some clause. It is negative if they satisfy none.
 
         It is inf for a non-finite output, and -inf if the point clearly fails every clause's constraints on the inputs.
         """
@@ -113,7 +113,7 @@ class Clauses:
         return rows
 
     def holds_at(self, point: Array, outputs: Array, *, exact_box: bool) -> bool:
-        """Decides exactly whether a rational point satisfies some clause. Unless `exact_box`, box ends are rounded."""
+        """Whether a rational point satisfies some clause. Box bounds are first rounded to floats unless `exact_box`."""
 
         def meets(each: Inequality) -> bool:
             total = _left_side(each, {"X": point, "Y": outputs})
@@ -200,7 +200,7 @@ def _outer(box: vnnlib.Box, inputs: int) -> Box:
 
 
 def _members(box: vnnlib.Box, inputs: int) -> Box:
-    """Rounds a rational box to float bounds: a closed end to the nearest float, and an open end to one inside it."""
+    """Rounds a rational box to floats: each non-strict bound to the nearest float, and each strict bound inward."""
     ends = np.full((2, inputs), inf)
     for (axis, sign), (end, closed) in with_checkpoints(box.items()):
         near = nearest(end)

@@ -99,7 +99,7 @@ def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
 
 
 def largest(form: Array, box: Box) -> Any:
-    """The form's maximum on the box, or infinity."""
+    """Returns the maximum on the box of the affine function form[0] + form[1:] . x, which may be infinity."""
     terms = [(a, high if a > 0 else low) for a, low, high in zip(form[1:], *box, strict=True) if a]
     unbounded = any(abs(end) == inf for _, end in terms)
     return inf if unbounded else form[0] + sum(a * mpq(end) for a, end in terms)

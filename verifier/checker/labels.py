@@ -79,9 +79,9 @@ class Labels(Property):
         return UNKNOWN not in self._exactly(np.array(ends), ties=False)
 
     def _wanted(self, lower: Array, upper: Array, roots: Array) -> Array:
-        """Returns the label that each box must have to be safe: that of its data row if any, else that of its centre.
+        """Returns the label that each box must have throughout to be safe: its data row's if any, else its centre's.
 
-        The centre's label suffices because safe boxes that touch share a point, and so a label.
+        The centre's label suffices because two safe boxes that touch share a point, and so have the same label.
         """
         if self.law.rows is None:
             outputs = self.graph(centres(lower, upper))
@@ -103,7 +103,7 @@ class Labels(Property):
         return self._labels(outputs, outputs, ties=ties)
 
     def _labels(self, lower: Array, upper: Array, *, ties: bool) -> Array:
-        """Returns each label if the output bounds decide it, else UNKNOWN. A tie is decided only if `ties` is set."""
+        """Returns the label that each row's output bounds imply, or UNKNOWN. A tie is UNKNOWN unless `ties` is set."""
         if self._threshold is not None:
             low, high = self._threshold
             least, most = (low, high) if lower.dtype == object else (float_below(low), float_above(high))

@@ -18,7 +18,7 @@ from verifier.checker.rounding import above, length, rational, sum_above
 
 @dataclass(frozen=True)
 class Closeness:
-    """Close pairs agree on `fixed` inputs and have |(x' - x) / units| <= delta. For single inputs, delta is 0."""
+    """x and x' are close if equal on the `fixed` inputs and |(x' - x) / units| <= delta. Single inputs use delta 0."""
 
     delta: float
     norm: str
@@ -47,7 +47,7 @@ class Law:
         """For each input, an upper bound on how far it can differ within a close pair."""
 
     def mass_of_roots(self, roots: Array) -> float:
-        """Returns the total probability of the pairs in the support's boxes that have the indices `roots`."""
+        """The support is a list of boxes. Returns the total probability of those with the indices `roots`."""
         return float(len(roots) > 0)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
@@ -69,9 +69,9 @@ class Law:
         raise UndecidedError(f"The checker cannot tell which inputs are {self.words}.")
 
     def is_blurred(self, x: Array, x_prime: Array) -> Array:
-        """Returns which sampled pairs are too finely spaced for float64 to represent real-valued inputs.
+        """Returns which sampled pairs have inputs so near each other that float64 rounding distorts them.
 
-        That is so if a continuous input is only a few floats apart in x and x' or, for a fixed input, in two draws.
+        That is, a continuous input is only a few floats apart in x and x' or, if it is fixed, in two successive draws.
         """
         others = np.where(self.moving, x_prime, np.roll(x, 1, axis=0))
         blurred: Array = ((np.abs(others - x) <= 2.0**-46 * np.abs(x)) & self.continuous).any(axis=1)
@@ -192,7 +192,7 @@ class Separable(Law):
 
 
 class Uniform(Separable):
-    """Close pairs of inputs that are uniform on a box.
+    """The distribution of two nearby inputs x and x', drawn uniformly from a box.
 
     On an axis of width w, given d = x' - x, the pair's midpoint is uniform on the central interval of length w - |d|.
     """

@@ -129,7 +129,7 @@ class Independent(Law):
         return pairs[:, 0], pairs[:, 1]
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
-        """Decides exactly whether two inputs are close. Only discrete inputs get the rounding allowance `stretch`."""
+        """Decides exactly whether |x' - x| <= delta, with a small allowance for rounding on discrete inputs only."""
         steps = self._steps(x, x_prime)
         return super().is_close(x, x + np.where(self._discrete, steps, steps * mpq(self.stretch)))
 

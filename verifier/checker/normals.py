@@ -20,7 +20,7 @@ def _support(mean: Array, varies: Array) -> tuple[Array, Array]:
 
 
 class Normal(Separable):
-    """Close pairs of independent normal inputs. A pair's midpoint and x' - x are independent, and both normal."""
+    """Two nearby inputs x, x' from a Gaussian with diagonal covariance. Their midpoint is independent of x' - x."""
 
     def __init__(self, mean: Array, std: Array, closeness: Closeness, words: str) -> None:
         super().__init__(*_support(mean, std > 0), closeness, words)
@@ -32,7 +32,7 @@ class Normal(Separable):
         return above(above(last - first + _TAIL_ERROR * last).prod(axis=1), lower.shape[1])
 
     def _tails(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-        """Returns the midpoint's cdf at both ends of each interval, and a sign that is -1 if it was mirrored first."""
+        """Returns a pair midpoint's cdf at each interval's ends, and a sign: -1 if the interval was mirrored first."""
         sign = np.where(lower > self._mean, -1.0, 1.0)  # in the upper tail the cdf would round to 1
         ends = [ndtr(sign * (end - self._mean) / self._spread) for end in (lower, upper)]
         first, last = np.sort(ends, axis=0)
@@ -54,7 +54,7 @@ class Normal(Separable):
 
 
 class Mixture(Law):
-    """A mixture of correlated normals. For x and x' from two components, x' - x has the sum of their covariances."""
+    """Pairs of nearby inputs from a Gaussian mixture with full covariance matrices."""
 
     def __init__(self, weights: Array, means: Array, covs: Array, closeness: Closeness, words: str) -> None:
         self._varies = np.diagonal(covs[0]) > 0

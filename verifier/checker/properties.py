@@ -46,7 +46,7 @@ class Property(ABC):
 
     @abstractmethod
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
-        """Returns the polyhedra that must be shown to miss a linear region, with affine `outputs`, to prove it safe."""
+        """Returns the polyhedra that a linear region must not meet to be safe. `outputs` is the model's affine map."""
 
     @abstractmethod
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
@@ -116,7 +116,7 @@ class Lipschitz(Property):
 
 
 class Unsafe(Property):
-    """A VNN-LIB property, violated by an input that satisfies a clause. If `measured`, box ends are made floats."""
+    """A VNN-LIB property, violated by any input in one of `clauses`. `measured` rounds their input bounds to floats."""
 
     def __init__(self, graph: Graph, law: Law, clauses: Clauses, measured: bool) -> None:
         super().__init__(graph, law)

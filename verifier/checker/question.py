@@ -204,7 +204,7 @@ class Reader:
 
 
 class _Kind(NamedTuple):
-    """How to read one property from a certificate."""
+    """One kind of property that a certificate can state, with the functions that read and build it."""
 
     scope: Literal["pairs", "region", "rows", "inputs"]
     """What the property ranges over: random pairs, all pairs of a region, each data row's pairs, or single inputs."""

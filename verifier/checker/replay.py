@@ -72,7 +72,7 @@ def _outputs(prop: InFile, x: Array, x_prime: Array) -> tuple[Array, Array]:
 
 
 def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
-    """Whether the ONNX file gives a violating NaN or infinity, at a data row or near the boundary of the support."""
+    """Whether the ONNX file violates by giving NaN or infinity, at a data row or near the boundary of the support."""
     law = prop.law
     if law.rows is None:
         points = _scattered(law, _EXTREMES, rng, np.resize([2.0, 4.0, 1e9], (_EXTREMES, 1)))[0]
@@ -110,7 +110,7 @@ def _climb(prop: InFile, start: Array, end: Array, population: int, rng: Generat
 
 
 def _is_possible(prop: InFile, x: Array, x_prime: Array) -> bool:
-    """Whether the pair is in the support. A specification at eps = 0 has no distribution, so any input counts."""
+    """Whether the pair is in the distribution's support. Always True for a VNN-LIB property with no distribution."""
     return (type(prop.law) is Law and not prop.law.closeness.delta) or _admits(prop.law, x, x_prime)
 
 
@@ -122,7 +122,7 @@ def _shortened(law: Law, steps: Array) -> Array:
 
 
 def _drawn(law: Law, count: int, rng: Generator, poll: Poll, *, on_faces: bool) -> tuple[Array, Array]:
-    """Draws pairs from the distribution if the checker can, and otherwise from anywhere in its support's boxes."""
+    """Draws pairs from the distribution or, if the checker cannot sample it, from anywhere in the boxes around it."""
     try:
         x, x_prime = law.draw(np.arange(len(law.lower)), count, rng, poll)
     except StoppedError:

@@ -1,4 +1,4 @@
-"""Bounds on the errors of float64, and exact numbers."""
+"""Bounds on float64 rounding errors, and conversions between floats and exact rationals."""
 
 from fractions import Fraction
 from math import inf, nextafter

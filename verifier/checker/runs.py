@@ -24,7 +24,7 @@ _REGIONS = 16
 
 
 def blank(network: Network) -> Graph:
-    """Returns a placeholder graph that has only the model's numbers of inputs and outputs."""
+    """Returns a dummy graph with as many inputs and outputs as the model."""
     node = Affine((Gather.of(np.full(network.output_size, -1)),), np.zeros(network.output_size))
     return Graph((network.input_size,)).then(node)
 
@@ -53,7 +53,7 @@ class InFile(Property):
         return np.zeros((0, len(self.law.moving)))
 
     def run(self, points: Array) -> Array:
-        """Runs the file on each point. A batch that repeats one point, as is common around data, is run once."""
+        """Runs the ONNX file on each point. If all the points are equal, it runs the file only once."""
         if (points == points[:1]).all():
             return self.network._runtime.run(points[:1]).repeat(len(points), axis=0)
         return self.network._runtime.run(points)
@@ -111,7 +111,7 @@ class LabelsInFile(InFile):
         return np.asarray(_broken(y, y_prime) | (self.labels(y) != self.labels(y_prime)))
 
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        """Returns how near x' is to changing its label: minus the margin between its best and second-best score."""
+        """Returns how near x' is to a change of label, as its second-best score minus its best score."""
         scores = y_prime[:, : self.network.output_size]
         if isinstance(self._decision, Fraction):
             return np.asarray(-np.abs(scores[:, 0] - float(self._decision)))

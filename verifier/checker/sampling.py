@@ -32,9 +32,9 @@ _EXACT_OPERATIONS = 200_000  # the budget for deciding a chunk's doubtful pairs 
 
 
 class Strata:
-    """Samples pairs from the boxes of a partition that are not proved safe.
+    """Samples pairs from the unproved boxes of a certificate's partition, where all violations lie.
 
-    If the distribution cannot bound a box's probability, it samples the unsplit boxes that contain them instead.
+    If the distribution cannot bound box probabilities, it samples the whole root boxes that contain unproved ones.
     """
 
     def __init__(self, law: Law, open_: Pieces) -> None:

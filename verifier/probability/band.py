@@ -30,7 +30,7 @@ def rounded_up(k: float) -> float:
 class Band:
     """Counts sampled Lipschitz ratios on a grid of k, and bounds the probability p(k) that a ratio exceeds k.
 
-    Half of the error probability `alpha` is kept for comparing p(k) with `asked`, the user's tolerances eps.
+    `alpha` is the error probability. Half is spent on testing p(k) against the user's tolerances eps, given in `asked`.
     """
 
     def __init__(self, alpha: float, asked: Sequence[float]) -> None:
@@ -74,17 +74,17 @@ class Band:
         return Probability(float(lower), hits / self.draws, float(upper))
 
     def holding(self, eps: float) -> float | None:
-        """Returns the smallest k of the grid at which the upper bound on p(k) is at most eps, or None."""
+        """Returns the smallest k of the grid at which Pr(Lipschitz ratio > k) is shown to be at most eps, or None."""
         place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).upper <= eps)
         return float(GRID[place]) if place < len(GRID) else None
 
     def violated(self, eps: float) -> float | None:
-        """Returns the largest k of the grid at which the lower bound on p(k) exceeds eps, or None."""
+        """Returns the largest k of the grid at which Pr(Lipschitz ratio > k) is shown to exceed eps, or None."""
         place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).lower <= eps)
         return float(GRID[place - 1]) if place else None
 
     def points(self) -> tuple[Point, ...]:
-        """Returns points at which to plot p(k). They span the sampled ratios, about evenly spaced in log p(k)."""
+        """Returns the points of a plot of p(k) = Pr(Lipschitz ratio > k), spaced about evenly in log p(k)."""
         if not self.draws:
             return ()
         above = self.draws - self._counts[1].cumsum()[:-1]

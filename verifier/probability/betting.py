@@ -39,7 +39,7 @@ class Bets:
         self.draws = self.hits = 0
 
     def next_round(self) -> None:
-        """Starts a fresh test for a new proposal distribution. Draws not yet added must not influence this call."""
+        """Starts a new test, for a new proposal distribution. The decision to call it must not depend on its draws."""
         self._rounds += 1
         self._weights = Counter()
 

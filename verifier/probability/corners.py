@@ -1,4 +1,4 @@
-"""Encloses a polyhedron of inputs in the least probable half-space, as a half-space's probability is easy to bound."""
+"""Bounds the probability of a polyhedron of inputs, by finding the least probable half-space that contains it."""
 
 import numpy as np
 

@@ -11,7 +11,7 @@ from domains.rounding import Array
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A Gaussian on the coordinates `place`. Its std is `along` in the direction of `mean`, and `across` in others."""
+    """A Gaussian on z[place], with std `along` in the direction of `mean` and std `across` in all other directions."""
 
     place: slice
     mean: Array
@@ -42,7 +42,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """One Gaussian of a mixture, made of independent `blocks` of coordinates. `part` is its data row, or else 0."""
+    """One Gaussian of a mixture, as a product of independent `blocks`. `part` is the data row it samples near, or 0."""
 
     part: int
     blocks: tuple[Block, ...]
@@ -74,7 +74,7 @@ class Component:
 
 
 class Proposal:
-    """A Gaussian mixture for importance sampling. The target is split into `parts` equally likely parts (data rows)."""
+    """A Gaussian mixture for importance sampling of a standard normal z and a uniform index `part` below `parts`."""
 
     def __init__(self, components: Sequence[Component], shares: Array, parts: int) -> None:
         self._components, self._shares, self._parts = tuple(components), shares / shares.sum(), parts

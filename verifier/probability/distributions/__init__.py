@@ -1,4 +1,4 @@
-"""The distributions of a network's inputs, and the distribution of close pairs of inputs that each one gives."""
+"""Distributions of a network's input x, and the distributions of pairs (x, x') within distance delta built on them."""
 
 from verifier.probability.distributions.convert import as_distribution
 from verifier.probability.distributions.data import Data

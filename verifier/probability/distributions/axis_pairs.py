@@ -55,7 +55,7 @@ class AxisPairs:
         self._levels = np.array([np.append(0.0, from_below), -np.append(from_above, 0.0)])
 
     def mass(self, sides: Interval) -> Interval:
-        """Bounds the probability that a proposed pair's first value is in each interval. SciPy's error is estimated."""
+        """Bounds Pr(a is in each interval) for a proposed pair of values (a, b). SciPy's error is only estimated."""
         start, end, size, _ = self._stretch(sides)
         return Interval((end - start - 1e-13 * size).clip(min=0), end - start + 1e-13 * size)
 
@@ -75,9 +75,9 @@ class AxisPairs:
         return np.maximum.reduceat(np.append(marginal.ceilings, 0.0), np.stack([first, past], 1).ravel())[::2]
 
     def _stretch(self, sides: Interval) -> tuple[Array, Array, Array, Array]:
-        """Returns the cdf of a pair's first value, as proposed, at the lower and at the upper end of each interval.
+        """For proposed pairs of values (a, b), returns the cdf of a at the lower and the upper end of each interval.
 
-        Also returns the magnitude that their rounding error scales with, and where they are cdf - 1, for precision.
+        Also returns the scale of the rounding error, and a flag that is set where cdf - 1 is given, for accuracy.
         """
         ends = np.array([sides.lower, sides.upper])
         bins = np.searchsorted(self._bins.lower[1:], ends, "right")
@@ -89,7 +89,7 @@ class AxisPairs:
         return start, np.maximum(start, end), size, from_above
 
     def _first(self, level: Array, from_above: Array) -> tuple[Array, Array]:
-        """Inverts the proposal's cdf (cdf - 1 where `from_above`) at `level`, giving a pair's first value and bin."""
+        """Returns the `level` quantile of a pair's first value, and its bin. Where `from_above`, `level` is cdf - 1."""
         bins = np.empty(len(level), np.intp)
         for side, levels in enumerate(self._levels):
             bins[from_above == side] = np.searchsorted(levels[1:-1], level[from_above == side], "right")
@@ -113,7 +113,7 @@ class AxisPairs:
         return first, np.where(accepted, second, first), accepted
 
     def _log_kernel(self, distance: Array) -> Array:
-        """Returns the log weight that keeps two values a and b close, for `distance` = |b - a| / its maximum."""
+        """Returns the log weight of two values that are `distance` apart, where 1 is the largest distance allowed."""
         within_reach = self._kernel.log_height(np.minimum(distance, 1) / self._scale)
         return np.where(distance <= 1, within_reach, -np.inf)
 
@@ -151,7 +151,7 @@ class AxisPairs:
 
 
 def distance_profile(marginal: Marginal, reach: float, distances: Array) -> Array:
-    """Estimates the histogram of |b - a| / reach for independent draws a and b. `distances` are its upper edges."""
+    """Estimates a histogram of |b - a| / reach, for independent draws a and b. Its bins end at `distances`."""
     checkpoint()
     points, weights = marginal.sketch()
     windows = marginal.spans(points[:, None] - reach * distances, points[:, None] + reach * distances)

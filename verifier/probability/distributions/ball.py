@@ -28,7 +28,7 @@ TOO_RARE = "close pairs are too rare to draw from this distribution ({found}); t
 
 @dataclass(frozen=True)
 class Shape:
-    """An unnormalised density on v >= 0 that falls from 1 at v = 0, and is negligible past `extent`."""
+    """A decreasing function on v >= 0, proportional to a density. It is 1 at v = 0, and negligible past `extent`."""
 
     area: float
     extent: float
@@ -66,7 +66,7 @@ def signed(magnitudes: Array, rng: np.random.Generator) -> Array:
 
 
 def stretched(steps: Array, tilt: Array | float, norm: Norm, rng: np.random.Generator) -> Array:
-    """Scales each row y of `steps` up by 1 / min(R, 1), for a random R with R^p = |y|_p^p + Exp(1) / tilt."""
+    """Randomly lengthens each row y of `steps`: returns y / min(R, 1), where R^p = |y|_p^p + Exponential(1) / tilt."""
     radius = np.minimum(cost(steps, norm) + rng.standard_exponential(len(steps)) / tilt, 1.0)
     return steps / (radius ** (1 / int(norm)))[:, None]
 

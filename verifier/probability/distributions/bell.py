@@ -22,7 +22,7 @@ _FAR = 1e100
 
 
 def _folded(lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    """Mirrors each interval centred below 0, for accuracy in the tail. Returns the ends, and which were mirrored."""
+    """Negates the intervals whose centre is below 0. Returns all lower ends, all upper ends, and which were negated."""
     flip = lower < -upper
     near, far = np.where(flip, -upper, lower), np.where(flip, -lower, upper)
     return near.clip(-_FAR, _FAR), far.clip(-_FAR, _FAR), flip
@@ -51,7 +51,7 @@ def largest_log_mass(lower: Array, upper: Array, width: Array, slide: Array) -> 
 
 
 def draw_between(lower: Array, upper: Array, rng: np.random.Generator) -> Array:
-    """Draws a standard normal truncated to each interval. A plain draw that misses is replaced by inverting the cdf."""
+    """Draws one value from the standard normal truncated to each interval."""
     values: Array = rng.standard_normal(lower.shape)
     missed = (values < lower) | (values > upper)
     near, far, flip = _folded(lower[missed], upper[missed])

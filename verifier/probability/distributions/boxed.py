@@ -19,10 +19,10 @@ _CACHED = 2**14
 
 
 class BoxedLaw(PairLaw):
-    """A distribution of close pairs whose support is a box. By default the search starts from that whole box."""
+    """A distribution of pairs of nearby inputs, supported on a box. By default the search starts from that box."""
 
     def __init__(self, closeness: Closeness, support: Interval, size: Array, *, still: Array | None = None):
-        """`size` is each input's typical magnitude. Inputs in the mask `still` are random, but equal in x and x'."""
+        """`size` is each input's typical magnitude. The mask `still` marks random inputs that are equal in x and x'."""
         self.closeness, self.support = closeness, support
         self.divisible = support.lower < support.upper
         self.moving = self.divisible & ~closeness.fixed & (True if still is None else ~still)
@@ -61,7 +61,7 @@ class BoxedLaw(PairLaw):
         return admitted
 
     def clipped(self, cells: Cells) -> tuple[Interval, Array]:
-        """Returns the boxes clipped to the support, and a mask of those with volume. The others become the support."""
+        """Clips boxes to the support, and says which have volume. Those with none are replaced by the support."""
         # Stored by column, a few inputs broadcast over many rows several times faster.
         box = cells.box.rearranged(np.asfortranarray).meet(self.support)
         solid = (box.lower < box.upper) | (~self.divisible & (box.lower == box.upper))

@@ -62,7 +62,7 @@ class Columns:
         return replace(found, flags=flags, one_hot=dataset.one_hot)
 
     def scaled_to(self, rows: Array) -> "Columns":
-        """Return a copy with the column ranges of the scaled `rows`, which records that the user gave a scale."""
+        """Return a copy that takes its column ranges from the rescaled `rows`, and is marked as scaled by the user."""
         return replace(self, hull=_hull(rows), scale_is_stated=True)
 
 

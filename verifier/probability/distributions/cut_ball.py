@@ -1,4 +1,4 @@
-"""Uniform draws from the unit ball of the 1-norm or 2-norm, cut to a box around 0 that differs by row.
+"""Uniform draws from the intersection of the unit ball (1-norm or 2-norm) and a box around 0, one box for each draw.
 
 This is the tilting method of `ball.py`, with g the indicator of the box [-below, above], whose extents lie in [0, 1].
 """

@@ -27,19 +27,18 @@ ColumnChoice = str | int | Sequence[str | int] | None
 
 @dataclass(frozen=True, eq=False, init=False)
 class Data(Distribution):
-    """Pairs around data: x is one of the `rows`, and x' is uniform within delta of x and `bounds` = (low, high).
+    """Pairs around data: x is one of the `rows`, and x' is uniform within delta of x, inside `bounds` = (low, high).
 
     `rows` is an array, a data frame, or the path of a table, a .npy or .npz file or a folder of images. A file is read
-    each time that a question is asked, since the model's input shape says how to read it. Other rows are copied once,
-    unless they are a read-only array.
+    anew by each verification, since the model's input shape says how to read it. Rows in memory are copied once, unless
+    they are a read-only array.
 
-    `scale` multiplies the rows first, and stating it, even as 1, confirms that raw pixels are meant. The columns of a
-    table or a data frame name the inputs, and those that hold only 0 and 1 are flags, which stay fixed.
+    `scale` multiplies the rows first. Give it, even as 1, to confirm that raw pixel values are intended. A table's
+    column names become the input names. Columns that hold only 0 and 1 are treated as flags, and are equal in x and x'.
 
-    The other arguments are the table options of the commands, and give columns by name or index: the `columns` that
-    are inputs, those to `ignore`, the `label`, `categorical` ones to make one-hot, and `numeric` ones that are no
-    flags. `names` replaces the column names, and `header` and `encoding` describe a file.
-    `fit` replaces the rows with a density fitted to them.
+    These arguments select a table's columns by name or index, as on the command line: `columns` (the inputs), `ignore`,
+    `label`, `categorical` (to one-hot encode) and `numeric` (never treated as flags). `names` replaces the column
+    names, and `header` and `encoding` describe a file. `fit` replaces the rows with a density fitted to them.
     """
 
     rows: Array
@@ -143,7 +142,7 @@ class Data(Distribution):
 
 
 def _option(name: str, value: Any) -> Any:
-    """Return a copy of a table option, so that the caller's later changes do not affect it."""
+    """Validate an argument of `Data` such as `columns`, and copy it so that the caller cannot change it later."""
     if name == "header":
         if not isinstance(value, bool | np.bool_):
             raise InputError(

@@ -24,8 +24,8 @@ _MOST_KEPT = 1 << 21
 class DataLaw(BoxedLaw):
     """The distribution of pairs around data: x is a random row, and x' is uniform on the ball of radius delta about x.
 
-    The search starts from one box of x' for each row. It may not split those boxes if the input bounds cut a 1-norm or
-    2-norm ball, since the volume of a cut ball is unknown.
+    Branch and bound starts with one box per row, which contains x'. It may not split the boxes if the input bounds clip
+    a 1-norm or 2-norm ball, since the volume of a clipped ball is unknown.
     """
 
     anchor = 1.0
@@ -118,7 +118,7 @@ class DataLaw(BoxedLaw):
         return Interval(x - self.reach, x + self.reach)
 
     def _room(self, part: Array) -> Array:
-        """Returns the box of possible x' in the max norm around each data row in `part`, as [lower corner, widths]."""
+        """Returns [lower corners, widths] of the max-norm balls around the data rows `part`, clipped to the bounds."""
         box = self._cube(self.pinned(part)).meet(self._bounds)
         return np.array([box.lower, (box.upper - box.lower) * (1 - 4 * UNIT)])  # shrunk for rounding
 
@@ -142,25 +142,25 @@ class DataLaw(BoxedLaw):
         return self.grown(Interval.point(x)).meet(self._bounds)
 
     def _possible(self, x: Array, box: Interval) -> Array:
-        """Whether each box may overlap the ball of radius delta around x with positive volume. False is certain."""
+        """Whether each box may share volume with the ball of radius delta around x. It errs only towards True."""
         box = box.meet(self._around(x))
         meets = has_volume(box, self.moving)
         nearest = self._in_reaches(x, box).least_magnitude
         return meets & (length(nearest, self.norm) <= 1 + 8 * UNIT * (self.closeness.size + 4))
 
     def _in_reaches(self, x: Array, box: Interval) -> Interval:
-        """Returns (box - x) / (the largest allowed step), on the inputs that can differ. It rounds three times."""
+        """Returns (box - x) / (the largest allowed step) on the inputs that can differ, with three rounding errors."""
         axes = slice(None) if self.moving.all() else self.moving
         with np.errstate(over="ignore"):
             return box.rearranged(lambda end: (end - x)[:, axes] / self.reach[axes])
 
     def _sides(self, x: Array, box: Interval) -> tuple[Interval, Interval]:
-        """Returns two boxes of x' - x, scaled to [-1, 1]: for x' within the input bounds, and for x' also in `box`."""
+        """Returns the ranges of x' - x, scaled to [-1, 1], that the input bounds allow and that `box` also allows."""
         room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
         return room, self._in_reaches(x, box).rearranged(lambda end: end.clip(room.lower, room.upper))
 
     def _shares(self, room: Interval, sides: Interval) -> Interval:
-        """Bounds the volume of the box `sides` as a share of the ball's (at most 1), as factors to be multiplied."""
+        """Returns intervals whose product encloses min(1, volume of the box `sides` / volume of the ball in `room`)."""
         share = (sides.upper - sides.lower) / (room.upper - room.lower)
         # The room contains 0, so no end exceeds its width, and each share errs by a few roundings of 1.
         shares = Interval((share - 16 * UNIT).clip(0, 1), (share + 16 * UNIT).clip(0, 1))
@@ -208,7 +208,6 @@ def _uniform_in(box: Interval, rng: np.random.Generator) -> Array:
 
 
 def _fingerprints(rows: Array) -> Array:
-    """Returns a 64-bit hash of each row."""
     bits = (rows.astype(np.float64) + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
     odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
     prints: Array = ((bits ^ (bits >> 32)) * odd).sum(axis=1)  # the shift mixes exponents into low bits

@@ -1,6 +1,6 @@
-"""A normal distribution on boxes: an upper bound on each box's probability, and a rejection sampler to match.
+"""Bounds the probability of boxes under a normal distribution, and draws points in them by rejection sampling.
 
-The mean may be moved by an offset that is known only at the time of the draw, and is at most `sway`.
+Each draw may shift the mean by an offset. The bounds hold for every offset up to `sway` on each axis.
 Covariances are matrices, or vectors of variances where the coordinates are independent.
 """
 
@@ -78,10 +78,10 @@ class IndependentBoxes:
 
 
 class CorrelatedBoxes:
-    """Bounds a correlated normal's probability of a box, and draws in the box one axis at a time, least likely first.
+    """Bounds the probability of a box under a correlated normal, and draws points in the box one axis at a time.
 
-    The bound is the product over the axes of the largest conditional probability of the box's interval, over all values
-    of the earlier axes within the box. That tends to the true probability as the box shrinks.
+    Axes whose interval is least probable go first. The bound multiplies, over the axes, the largest probability of the
+    axis's interval given any values of the earlier axes in the box. It becomes tight as the box shrinks.
     """
 
     def __init__(self, mean: Array, cov: Array, sway: Array) -> None:

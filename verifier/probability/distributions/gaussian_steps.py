@@ -88,7 +88,7 @@ def diagonal(matrix: Array) -> Array:
 
 
 def factor_of(cov: Array) -> Array:
-    """The Cholesky factor, or the deviations for a vector of variances."""
+    """Returns the Cholesky factor of a covariance matrix, or the standard deviations if `cov` is a variance vector."""
     return np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov)
 
 
@@ -150,9 +150,9 @@ class _Flat:
 
 
 class _Ellipsoid:
-    """A rejection sampler for a normal on the unit ball, which must lie in the ellipsoid {t: |metric t|_2 <= 1}.
+    """A rejection sampler for a normal on the unit ball. The ellipsoid {t: |metric t|_2 <= 1} must contain the ball.
 
-    Proposals have the normal density times exp(tilt (1 - |metric t|^2)). That is normal again, and larger on the ball.
+    It proposes from the density times exp(tilt (1 - |metric t|^2)), a Gaussian that bounds the density on the ball.
     """
 
     def __init__(self, mean: Array, factor: Array, metric: Array, norm: Norm) -> None:
@@ -179,8 +179,8 @@ class _Ellipsoid:
 class _Sequential:
     """A rejection sampler for a normal on the unit ball that draws each coordinate t given those before it.
 
-    Each conditional normal is truncated to [-1, 1] or, in the 1-norm, multiplied by exp(-tilt |t|). Its remaining mass
-    is largest for a mean of 0, so it is bounded at the conditional mean nearest to 0 that a point of the ball can give.
+    Each conditional density is truncated to [-1, 1] or, in the 1-norm, multiplied by exp(-tilt |t|). The mass left is
+    largest when the conditional mean is 0, so the bound uses the mean nearest to 0 that any point of the ball gives.
     """
 
     def __init__(self, mean: Array, cov: Array, norm: Norm) -> None:

@@ -70,7 +70,7 @@ class Independent(Distribution):
         )
 
     def _simplest(self) -> Distribution:
-        """Returns an equivalent Uniform or Normal if there is one, as they have exact probabilities, or else self."""
+        """Returns an equivalent Uniform or Normal, whose box probabilities are exact. Returns self if there is none."""
         low, high = np.array([(m.low, m.high) for m in self._marginals]).T
         varying = [law for law, varies in zip(self._laws, low < high, strict=True) if varies]
         laws = [law for law in varying if isinstance(law, ScipyLaw)]
@@ -119,7 +119,7 @@ class Independent(Distribution):
 
 
 def _read_each(laws: tuple[Any, ...]) -> list[ScipyLaw | float]:
-    """Converts a list of scipy.stats distributions. A repeated object is converted once, so its inputs share tables."""
+    """Converts scipy.stats distributions to ScipyLaws. A repeated object is converted only once, to save work."""
     if not laws:
         raise InputError("the list of laws is empty; give one law, or one for each input")
     read = {key: _read(law) for key, law in {id(law): law for law in laws}.items()}

@@ -1,4 +1,4 @@
-"""Close pairs of independent inputs with any distributions, drawn input by input and rejected if over delta apart."""
+"""Samples pairs (x, x') within distance delta, when each coordinate has an independent scipy.stats distribution."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,11 +22,11 @@ _LEAST_ACCEPTANCE = 0.1
 
 
 class IndependentLaw(BoxedLaw):
-    """The distribution of close pairs (x, x') of independent inputs, each input drawn by rejection sampling.
+    """The distribution of pairs (x, x') within distance delta, whose coordinates are drawn independently by rejection.
 
-    The search splits boxes of x', not of midpoints, since each input's sampler draws x' first and can confine it to an
-    interval. If a splittable input's proposal is rejected, so is the whole pair, and the acceptance rates multiply.
-    So only a few continuous inputs are splittable, and each other input is redrawn by itself until it is accepted.
+    Branch and bound splits boxes of x', not of midpoints, since each coordinate's sampler draws x' first and can keep
+    it in an interval. Only a few continuous coordinates may be split, because a rejection in one of them rejects the
+    whole pair, so their acceptance rates multiply. Any other coordinate is redrawn by itself until it is accepted.
     """
 
     anchor = 1.0

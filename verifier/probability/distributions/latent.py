@@ -1,4 +1,4 @@
-"""Close pairs and their weights as functions of standard normal ("latent") numbers z, for importance sampling."""
+"""Maps standard normal ("latent") vectors z to weighted pairs of nearby inputs, for importance sampling."""
 
 import math
 from abc import ABC, abstractmethod
@@ -147,7 +147,7 @@ class UniformLatent(Latent):
 
 
 class DataLatent(Latent):
-    """Maps standard normal numbers to pairs around data rows. Where input bounds cut the ball, some are rejected."""
+    """Maps standard normal numbers to pairs (data row, nearby point). Some are rejected near the input bounds."""
 
     def __init__(self, law: BoxedLaw, bounds: Interval, *, cut: bool) -> None:
         super().__init__(law, 0)
@@ -172,7 +172,7 @@ class DataLatent(Latent):
         return Image(x, x_prime, np.zeros(len(z)), pull, accepted)
 
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
-        """Returns how many fresh proposals it takes to get one accepted. Its mean is at most 1 / acceptance rate."""
+        """Counts fresh proposals until one is accepted, for each data row. The mean is at most 1 / acceptance rate."""
         tries, waiting = np.ones(len(part)), np.arange(len(part) if self._cut else 0)
         for _ in range(_MOST_TRIES):
             if len(waiting):

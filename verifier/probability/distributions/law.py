@@ -33,9 +33,9 @@ class Closeness:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A batch of cells, the sets of pairs (x, x') into which the search splits a distribution.
+    """A batch of cells. A cell is a set of pairs (x, x'), and is one node of the branch-and-bound search.
 
-    Cell i has the pairs of component `part[i]`, such as one data row, whose x + `PairLaw.anchor` (x' - x) is in box i.
+    Cell i holds the pairs from component `part[i]` (say, a data row) with x + `PairLaw.anchor` (x' - x) in `box[i]`.
     """
 
     box: Interval
@@ -50,7 +50,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Sampled pairs (x, x'), one in each row. A row that is not `accepted` counts as a draw, but is no valid pair."""
+    """Sampled pairs (x, x'), one per row. Rows not `accepted` are rejected proposals, which still count as draws."""
 
     x: Array
     x_prime: Array
@@ -114,19 +114,19 @@ class PairLaw(ABC):
     """The work of drawing one pair, per input, in units of the work of drawing one uniform random number."""
 
     def roots(self) -> Cells:
-        """Returns the boxes that the search starts from, which cover all pairs. Override it if `parts` is over 1."""
+        """Returns the search's initial boxes, which cover all pairs. Subclasses with `parts` > 1 override it."""
         return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
 
     @abstractmethod
     def mass(self, cells: Cells) -> Interval:
-        """Returns an upper bound on each cell's probability, up to a common factor, as an interval to cover rounding.
+        """Returns an upper bound on the probability of each box of pairs, times a constant that is the same for all.
 
-        The interval's upper end is 0 only if the cell's probability is exactly 0.
+        The bound is enclosed in an interval, for rounding. Its upper end is 0 only if the probability is exactly 0.
         """
 
     @abstractmethod
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
-        """Draws one pair from each cell (a box's set of pairs), independently. Some may be marked as rejected."""
+        """Draws one pair from each box in `cells`, independently. Some may be marked as rejected."""
 
     @abstractmethod
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
@@ -141,7 +141,7 @@ class PairLaw(ABC):
         return least, most
 
     def compiled(self) -> Draw:
-        """Returns a compiled, faster version of `draw_anywhere`, or that method itself. This may load the compiler."""
+        """Returns a faster, compiled `draw_anywhere` if there is one, else the plain one. It may load the compiler."""
         return self.draw_anywhere
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Close pairs of a mixture of normal distributions: a mixture over pairs of components."""
+"""The distribution of two nearby inputs from a Gaussian mixture, which is itself a mixture over pairs of components."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from verifier.probability.distributions.rejection import acceptance
 
 
 class _Couple:
-    """Close pairs from one pair of components, with x from Normal(a, A) and x' from Normal(b, B).
+    """The distribution of nearby inputs x and x' from two mixture components, Normal(a, A) and Normal(b, B).
 
     The step d = x' - x is Normal(b - a, A + B). With G = (B - A) (A + B)^-1 / 2, the midpoint given d is
     Normal((a + b) / 2 + G (d - (b - a)), A (A + B)^-1 B).
@@ -46,7 +46,7 @@ _Placer = Callable[[_Couple, Array, Array], tuple[Array, Array | bool]]
 
 
 class MixtureLaw(GaussianLaw):
-    """Close pairs of a mixture of normals. Drawn by rejection, as the chance of being close has no closed form."""
+    """Draws pairs of nearby inputs from a Gaussian mixture. It uses rejection, as Pr(nearby) has no closed form."""
 
     normalised = False
     certain = False

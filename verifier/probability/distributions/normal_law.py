@@ -1,4 +1,4 @@
-"""Close pairs of Normal(mean, S) inputs: the midpoint is Normal(mean, S / 2), and independent of x' - x."""
+"""Pairs of nearby inputs x, x' from Normal(mean, S). Their midpoint is Normal(mean, S / 2), independent of x' - x."""
 
 import numpy as np
 
@@ -21,9 +21,9 @@ def restricted(cov: Array, axes: Array) -> Array:
 
 
 def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, float]:
-    """Conditions a normal difference x' - x on being 0 wherever `reach` is 0, and divides the rest by `reach`.
+    """Returns the mean and covariance of (x' - x) / reach, given that the Gaussian x' - x is 0 wherever `reach` is 0.
 
-    Returns the resulting mean and covariance, and the log density of those zeros, up to a constant.
+    Also returns the log density of that condition, up to a constant. Axes on which `reach` is 0 are dropped.
     """
     free = reach > 0
     white: Array

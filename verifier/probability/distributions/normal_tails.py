@@ -1,4 +1,4 @@
-"""Probabilities and draws of close pairs of normal inputs whose midpoint lies in a half-space."""
+"""For pairs of nearby Gaussian inputs, bounds the chance that the midpoint is in a half-space, and draws such pairs."""
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class NormalTails(Tails):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Draws midpoint - centre in each half-space, by moving the unconditioned draw `free` out into the tail."""
+        """Draws a midpoint in each half-space, relative to the centre, by moving the plain draw `free` there."""
         variance = self._variance(spaces.normal)
         wanted = (spaces.tilt + bell.draw_excess(spaces.tilt, rng)) * np.sqrt(variance)
         missing = (wanted - (spaces.normal * free).sum(axis=1)) / variance

@@ -53,7 +53,7 @@ def matched(first: Array, second: Array, names: str) -> tuple[Array, Array]:
 
 
 def ordered(low: Any, high: Any, name: str, *, infinite: bool = False) -> Interval:
-    """Returns the box from `low` to `high`. Raises InputError if a side is empty."""
+    """Returns the box from `low` to `high`. Raises InputError if the range is empty for some input."""
     lower, upper = matched(
         per_input(low, f"the low end of {name}", infinite=infinite),
         per_input(high, f"the high end of {name}", infinite=infinite),
@@ -108,7 +108,7 @@ def as_units(spread: Array, kind: str) -> Array:
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:
-    """Slices of `count` rows, each small enough that working copies of it cost little memory."""
+    """Splits range(count) into slices so small that a slice of rows, each `width` wide, takes little memory."""
     step = max(1, _BLOCK // max(width, 1))
     return (slice(start, start + step) for start in range(0, count, step))
 
@@ -136,7 +136,6 @@ def recorded_bounds(box: Interval) -> Any:
 
 
 def common(values: Array) -> float | None:
-    """The value that all entries share, if they do."""
     return float(values.flat[0]) if (values == values.flat[0]).all() else None
 
 

@@ -1,7 +1,7 @@
-"""Finds the narrow peaks of a density, which no grid of points would meet.
+"""Finds peaks of a density that are so narrow that evaluating it on a grid would miss them.
 
-The cdf counts every peak, however narrow. So an interval (a "cell") whose probability by the cdf differs from the
-quadrature of its density hides a peak, and is bisected until the two agree.
+The cdf counts every peak, however narrow. So if the cdf and numerical integration of the density disagree on the
+probability of an interval (a "cell"), it hides a peak, and is bisected until the two agree.
 """
 
 from collections.abc import Callable
@@ -106,7 +106,7 @@ def _resolved(
 
 
 def _graded(bins: Steps, mass: Callable[[Array, Array], Array]) -> Steps:
-    """Subdivides each bin that is next to a much higher one, ever more finely towards that neighbour."""
+    """Subdivides each bin whose neighbour has a much higher density bound, most finely next to that neighbour."""
     lower, upper, heights = bins.edges[:-1], bins.edges[1:], bins.heights
     # The sampler gives each bin within delta of a peak the peak's density bound, so such bins should be narrow.
     usable = (mass(lower, upper) > _NEGLIGIBLE) & np.isfinite(upper - lower)

@@ -65,7 +65,7 @@ def alone(x: Array, accepted: Array | None = None) -> Pairs:
 
 
 class Opaque(PointLaw):
-    """Single inputs from a user's sampler. Its support is unknown, so no point is certain to be in it."""
+    """Single inputs from a user's sampler. The support is unknown, so no point can be shown to be possible."""
 
     def admits(self, x: Array, x_prime: Array) -> Array:
         return np.zeros(len(x), bool)
@@ -119,7 +119,7 @@ class RowPoints(PointLaw):
 
 
 class MarginalPoints(PointLaw):
-    """Single inputs with independent scipy.stats distributions, whose probabilities are too inexact for proofs."""
+    """Single inputs whose coordinates have independent scipy.stats distributions. Proofs cannot rely on their cdfs."""
 
     certain, draw_cost = False, 15
 

@@ -1,4 +1,4 @@
-"""Single inputs, uniform on a union of boxes that inequalities may cut."""
+"""The uniform distribution of single inputs on a union of boxes, each optionally restricted by linear inequalities."""
 
 from collections.abc import Sequence
 

@@ -23,9 +23,9 @@ def coin(log_chance: Array, rng: np.random.Generator) -> Array:
 
 
 def retry(count: int, attempt: Callable[[Array | slice], tuple[Array, Array]]) -> Array:
-    """Repeats `attempt` until each of `count` slots, which may differ in distribution, has an accepted value.
+    """Fills an array of `count` values by rejection sampling. Each entry may have its own distribution.
 
-    `attempt` takes an index of slots, and returns a proposal for each and whether it is accepted.
+    `attempt(indices)` returns a proposal for each of those entries, and whether each is accepted.
     """
     values, accepted = attempt(slice(0, count))
     waiting = np.flatnonzero(~accepted)

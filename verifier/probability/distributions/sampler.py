@@ -118,7 +118,7 @@ class Sampler(Distribution):
 
 
 class _SamplerLaw(BoxedLaw):
-    """Close pairs from a user's sampler, found by drawing independent pairs and keeping the close ones."""
+    """Pairs of nearby inputs from a user's sampler: it draws x and x' independently, and keeps them if within delta."""
 
     def __init__(self, closeness: Closeness, sampler: Sampler) -> None:
         size = closeness.size

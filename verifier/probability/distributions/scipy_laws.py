@@ -18,9 +18,9 @@ Curve = Callable[[Any], Array]
 
 @dataclass(frozen=True, eq=False)
 class ScipyLaw:
-    """One input's distribution. A discrete one takes the values `offset` + n, for n an integer or one of `listed`.
+    """One input's scipy.stats distribution. A discrete one has values `offset` + n, with n an integer or in `listed`.
 
-    Its functions, `low` and `high` then refer to n, since a rounded `offset` + n could miss the discrete values.
+    In that case `cdf`, `low` and the rest describe n, since a rounded `offset` + n could miss the discrete values.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""Close pairs whose midpoint lies in a half-space: a bound on their probability, and a sampler to match."""
+"""For pairs of nearby inputs, bounds the probability that the midpoint is in a half-space, and draws such pairs."""
 
 import math
 from abc import ABC, abstractmethod
@@ -37,14 +37,14 @@ class Tails(ABC):
 
     @abstractmethod
     def deviation(self, normals: Array) -> Array:
-        """Bounds the sub-Gaussian scale of a . midpoint from above, for each vector a along the last axis."""
+        """Returns an upper bound on the sub-Gaussian scale of dot(a, pair midpoint), for each row a of `normals`."""
 
     @abstractmethod
     def whitened(self, normals: Array) -> Array:
-        """Maps each vector linearly to one whose 2-norm is approximately its `deviation`."""
+        """Maps each vector a linearly, so that its 2-norm is about the sub-Gaussian scale of dot(a, pair midpoint)."""
 
     def sway(self, normals: Array) -> Array:
-        """For each vector a, bounds |a . (y - midpoint)| over the points y of any close pair's segment from x to x'."""
+        """For each vector a, bounds |dot(a, y - (x + x') / 2)| over all y on the segment between close inputs x, x'."""
         along = length_above(normals * up(self._law.reach), DUAL[self._law.norm]) / 2
         # The second term covers the gap between `centre` and the distribution's true centre.
         return padded(along + np.abs(normals) @ self._drift, len(self.centre) + 2)
@@ -76,7 +76,7 @@ class Tails(ABC):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Draws midpoint - centre in each half-space, and says which are accepted. `free` is an unconditioned draw."""
+        """Proposes a midpoint in each half-space, relative to the centre. Also returns which proposals are accepted."""
 
 
 class UniformTails(Tails):

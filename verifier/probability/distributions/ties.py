@@ -1,4 +1,4 @@
-"""Values that are delta apart up to rounding, as 0.3 and 0.4 are for a delta of 0.1, count as close."""
+"""Allows for rounding in the test |x' - x| <= delta, so that 0.3 and 0.4 count as within a delta of 0.1."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ MOST_SLACK = 2.0**-16
 
 
 def rounding(values: Array) -> Array:
-    """Bounds how far rounding may have moved each value: a few ulps of float32 if it is a float32, else of float64."""
+    """Bounds each value's rounding error. Values that float32 holds exactly are assumed to be rounded to float32."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) == values
     # A whole number, or a fraction as short as 2.5, did not come from rounding.

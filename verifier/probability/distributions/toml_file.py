@@ -111,7 +111,7 @@ def _bounds(value: Any) -> tuple[float, float]:
 
 
 def _frozen(family: Any, parameters: dict[str, float], low: float, high: float) -> Any:
-    """Return one input's frozen scipy.stats distribution, or a constant if its scale is 0. Validate its bounds."""
+    """Return `family(**parameters)`, or a constant if the scale is 0. Validate the bounds `low` and `high` too."""
     if family.name == "uniform" and not parameters and math.isfinite(high - low) and (low < 0 or high > 1):
         raise InputError(
             f"uniform without loc and scale lies in [0, 1], which bounds only cut; "

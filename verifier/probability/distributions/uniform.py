@@ -78,12 +78,12 @@ class _UniformLaw(BoxedLaw):
         return self.pairs_about(self.support.lower + self._width / 2 + shift, step)
 
     def _gaps(self, box: Interval) -> tuple[Array, Array, Array]:
-        """Returns the lengths of the support below, within and above the box on each axis, to one rounding each."""
+        """Returns the lengths of the support below, within and above the box on each axis. Each is rounded once."""
         return box.lower - self.support.lower, box.upper - box.lower, self.support.upper - box.upper
 
 
 class CubeLaw(_UniformLaw):
-    """Close pairs of uniform inputs in the max norm, where the inputs stay independent.
+    """Pairs of uniform inputs within delta of each other in the max norm, under which the axes stay independent.
 
     On one axis, the midpoint m and step d are uniform where |d| / 2 <= min(reach / 2, m - low, high - m). So the
     density of m is a trapezoid, proportional to that minimum.
@@ -94,7 +94,7 @@ class CubeLaw(_UniformLaw):
         self.half_step = np.minimum(self.reach, self._width) / 2
 
     def flat_mass(self, boxes: Interval) -> Array:
-        """Bounds the probability that the midpoint is in each box, up to rounding, by its peak density times volume."""
+        """Bounds Pr(a pair's midpoint is in each box) by the peak density times the box's volume, up to rounding."""
         axes, width = self.divisible, self._width[self.divisible]
         shares = (boxes.upper - boxes.lower)[:, axes] / (width - self.half_step[axes])
         masses: Array = shares.prod(axis=1) + SMALLEST_MASS
@@ -151,7 +151,7 @@ class CubeLaw(_UniformLaw):
         return self.pairs_about(box.lower + along, 2 * half, possible)
 
     def _draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        """Draws close pairs as x' = x + a uniform step. A coordinate that leaves the box is redrawn for both."""
+        """Draws x uniformly, and x' = x + a uniform step. On an axis where x' leaves the box, x and x' are redrawn."""
         low, high = self.support.lower, self.support.upper
         shape = (count, self.closeness.size)
         x, x_prime = (rng.random(shape) if shape[1] > 32 else rng.random(shape[::-1]).T for _ in range(2))
@@ -193,10 +193,10 @@ def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array
 
 
 class BallLaw(_UniformLaw):
-    """Close pairs of uniform inputs in the 1-norm or the 2-norm.
+    """Pairs of uniform inputs within delta of each other in the 1-norm or the 2-norm.
 
     On the ball, the step d = x' - x has density proportional to prod(width_i - |d_i|). Given d, the midpoint is uniform
-    where x and x' both stay in the support. `mass` bounds the largest probability, over all d, that it is in a box.
+    where x and x' both stay in the support. `mass` bounds the midpoint's probability of being in a box, for every d.
     """
 
     def __init__(self, closeness: Closeness, box: Interval) -> None:
