@@ -48,9 +48,23 @@ class RatioWitnesses(Witnesses):
         """Seek a violating pair at `point` along the direction that `jacobian` stretches most. Return the seconds."""
         direction = _steepest_direction(jacobian, self._question.norm)
         seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
-        if not self.proves:
+        if not (self.proves or self._is_cut_short(direction, jacobian, part)):
             seconds += self._step_from(point, _STEPS[_LONG:, None] * direction, part)
         return seconds
+
+    def _is_cut_short(self, direction: Array, jacobian: Array, part: int) -> bool:
+        """Return whether a data row lies on bounds that leave no steep step along `direction`, forward or back."""
+        law, norm, least = self._question.law, self._question.norm, 0.999 * self._question.k  # for rounding
+        if (row := law.pinned(np.array([part]))) is None:
+            return False
+        steps = np.array([direction, -direction])
+        can_rise, can_fall = (
+            (row < law.support.upper)[:, law.moving],
+            (row > law.support.lower)[:, law.moving],
+        )
+        steps *= np.where(steps > 0, can_rise, can_fall)
+        with np.errstate(all="ignore"):
+            return bool((length(steps @ jacobian.T, norm) <= least * length(steps, norm)).all())
 
     def _step_from(self, point: Array, unit_steps: Array, part: int) -> float:
         question = self._question
