@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 import verifier
-from benchmarks import networks, tables
+from benchmarks import networks, peaks, tables
 from benchmarks.networks import Array
 from benchmarks.options import Options
 from benchmarks.questions import ROOT, SHARED
 from benchmarks.solving import Record
 from benchmarks.tables import Target
-from benchmarks.tiers.memory import megabytes, own_peak
+from benchmarks.tiers.memory import megabytes
 from verifier.coverage import scores
 from verifier.coverage.neurons import Definition, Neurons
 from verifier.coverage.tables import Tables
@@ -122,16 +122,8 @@ def wide_layers(options: Options) -> Iterator[Record]:
         ):
             path = Path(folder, "wide.onnx")
             path.write_bytes(networks.random_dense((64, width, width, 10)).SerializeToString())
-            yield process.submit(_watched, path, width, 500 if options.quick else 10_000).result()
-
-
-def _watched(path: Path, width: int, count: int) -> Record:
-    generator = np.random.default_rng(0)
-    network = verifier.load(path)
-    loaded = own_peak()
-    result = verifier.measure_coverage(network, generator.standard_normal((count, 64)))
-    figures = {field: getattr(result, field) for field in ("triplets", "rows", "seconds")}
-    return {"name": str(width), **figures, "loaded": loaded, "peak": own_peak()}
+            shape = 500 if options.quick else 10_000, 64
+            yield {"name": str(width), **process.submit(peaks.of_coverage, path, shape).result()}
 
 
 def wide_line(row: Record) -> dict[str, str]:

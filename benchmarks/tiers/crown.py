@@ -13,10 +13,11 @@ import verifier
 from benchmarks import tables
 from benchmarks.images import NETWORKS, digits, resnet_18
 from benchmarks.options import Options
+from benchmarks.peaks import own_peak
 from benchmarks.questions import SHARED, shared_model
 from benchmarks.solving import Record
 from benchmarks.tables import Target
-from benchmarks.tiers.memory import megabytes, own_peak
+from benchmarks.tiers.memory import megabytes
 from domains.interval import Interval
 from frontends.ir import Graph
 from frontends.ir.rectify import with_relus

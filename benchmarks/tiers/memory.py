@@ -1,17 +1,15 @@
 """The peak memory of searches that cannot finish, each in a process of its own."""
 
 import multiprocessing
-import re
 import resource
-import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 from benchmarks import questions, solving, tables
 from benchmarks.images import around_rows
 from benchmarks.options import Options
+from benchmarks.peaks import own_peak, usage
 from benchmarks.questions import Question
 from benchmarks.solving import Record
 from benchmarks.tables import Target
@@ -35,19 +33,8 @@ def _watched(question: Question, limit: float) -> Record:
         "seconds": seconds,
         "half_way": max(peak for time, peak in peaks if time <= seconds / 2),
         "peak": own_peak(),
-        "children": _usage(resource.RUSAGE_CHILDREN),
+        "children": usage(resource.RUSAGE_CHILDREN),
     }
-
-
-def own_peak() -> int:
-    """Return this process's peak memory in bytes. On Linux, getrusage would include the parent's peak."""
-    status = Path("/proc/self/status")
-    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return 1024 * int(found[1]) if found else _usage(resource.RUSAGE_SELF)
-
-
-def _usage(who: int) -> int:
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def megabytes(size: float) -> str:

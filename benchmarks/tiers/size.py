@@ -42,7 +42,9 @@ def _multiply_adds(model: ModelProto) -> int:
 def _costs(model: ModelProto, options: Options) -> Record:
     question = Question("", model, Box.cube(0, 1, prod(networks.example_shape(model))), 0.0, 0.01, 1e-12)
     question = replace(question, k=monte_carlo.twice_the_largest_ratio(question, 256))
-    ours = solving.solve(question, options.limit(0.5 if options.quick else 3), method="sampling")
+    # On a large network, the replay in onnxruntime could take all the time before the first sample.
+    limit = options.limit(0.5 if options.quick else 3)
+    ours = solving.solve(question, limit, method="sampling", arithmetic="real")
     theirs = (
         monte_carlo.measure(question, 0, dtype, effort=options.effort / 2, patience=0)
         for dtype in (np.float32, np.float64)

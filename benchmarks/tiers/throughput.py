@@ -18,10 +18,11 @@ import httpx
 import verifier
 from benchmarks import tables
 from benchmarks.options import Options
+from benchmarks.peaks import own_peak
 from benchmarks.questions import SHARED
 from benchmarks.solving import Record
 from benchmarks.tables import Target
-from benchmarks.tiers.memory import megabytes, own_peak
+from benchmarks.tiers.memory import megabytes
 
 _RUNS = (
     ("individual_discrimination", 0.0),

@@ -40,7 +40,7 @@ def test_one_hard_cell_does_not_hold_up_the_search(shared):
 def test_a_lenet_around_its_data_gets_a_verdict_in_under_a_gigabyte(shared, name):
     folder = shared / "data/mnist"
     script = (
-        "import sys; from benchmarks.tiers.memory import own_peak; from verifier.cli import main; "
+        "import sys; from benchmarks.peaks import own_peak; from verifier.cli import main; "
         "print(main(sys.argv[1:]), own_peak())"
     )
     data = ["--data", folder / "mnist_test.npz", "--data-scale", str(1 / 255), "--bounds", "0,1"]
