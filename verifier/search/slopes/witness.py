@@ -27,7 +27,8 @@ class RatioWitnesses(Witnesses):
         inward = 2.0 ** -np.arange(4, 52, 6.0)[:, None]
         with np.errstate(all="ignore"):
             middle = self._inside(x + (x_prime - x) / 2, self._question.delta * self._question.units * inward)
-            return self._offer_around(middle, (1 - 2 * inward) * (x_prime - x), np.repeat(part, len(inward)))
+            steps = (1 - 2 * inward) * (x_prime - x)
+            return self.offer(*self._around(middle, steps, np.repeat(part, len(inward))))
 
     def probe(self, points: Array, reach: Array, part: Array) -> float:
         """Estimate the Jacobian at each point, and seek violations where it is steepest. Return estimated seconds."""
@@ -44,38 +45,46 @@ class RatioWitnesses(Witnesses):
         steep = [i for i in np.argsort(-gains, kind="stable")[:_TRIED] if gains[i] > question.k]
         return priced(calls=100) + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
 
+    @np.errstate(all="ignore")
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
         """Seek a violating pair at `point` along the direction that `jacobian` stretches most. Return the seconds."""
         direction = _steepest_direction(jacobian, self._question.norm)
-        seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
-        if not (self.proves or self._is_cut_short(direction, jacobian, part)):
-            seconds += self._step_from(point, _STEPS[_LONG:, None] * direction, part)
-        return seconds
+        seconds = self.offer(*self._steps_from(point, _STEPS[:_LONG, None] * direction, part))
+        if self.proves:
+            return seconds
+        x, x_prime = self._steps_from(point, _STEPS[_LONG:, None] * direction, part)
+        if self._is_cut_short(
+            direction, jacobian, part
+        ):  # few can violate, so only those get the exact check
+            question, seconds = self._question, seconds + len(x) * self._check.pair_seconds
+            jumps = question.evaluate(x_prime) - question.evaluate(x)
+            steep = self._may_violate(jumps, (x_prime - x) / question.units)
+            x, x_prime = x[steep], x_prime[steep]
+        return seconds + self.offer(x, x_prime)
 
     def _is_cut_short(self, direction: Array, jacobian: Array, part: int) -> bool:
         """Return whether a data row lies on bounds that leave no steep step along `direction`, forward or back."""
-        law, norm, least = self._question.law, self._question.norm, 0.999 * self._question.k  # for rounding
+        law, steps = self._question.law, np.array([direction, -direction])
         if (row := law.pinned(np.array([part]))) is None:
             return False
-        steps = np.array([direction, -direction])
-        can_rise, can_fall = (
-            (row < law.support.upper)[:, law.moving],
-            (row > law.support.lower)[:, law.moving],
-        )
-        steps *= np.where(steps > 0, can_rise, can_fall)
-        with np.errstate(all="ignore"):
-            return bool((length(steps @ jacobian.T, norm) <= least * length(steps, norm)).all())
+        support, start = law.support[law.moving], row[:, law.moving]
+        steps *= np.where(steps > 0, start < support.upper, start > support.lower)
+        return not self._may_violate(steps @ jacobian.T, steps).any()
 
-    def _step_from(self, point: Array, unit_steps: Array, part: int) -> float:
+    def _may_violate(self, jumps: Array, steps: Array) -> Array:
+        """Mark the steps whose change of the outputs is not clearly within the Lipschitz bound."""
+        norm, nearly_k = self._question.norm, 0.999 * self._question.k
+        return ~(length(jumps, norm) <= nearly_k * length(steps, norm))
+
+    def _steps_from(self, point: Array, unit_steps: Array, part: int) -> tuple[Array, Array]:
         question = self._question
         steps = np.zeros((len(unit_steps), len(question.units)))
         steps[:, question.law.moving] = unit_steps
-        with np.errstate(all="ignore"):
-            steps *= (1 - 2.0**-16) * question.delta * question.units
-            if question.law.pinned(np.array([part])) is not None:
-                steps = np.vstack([steps, -steps])
-            middle = self._inside(np.broadcast_to(point, steps.shape), np.abs(steps) / 1024)
-            return self._offer_around(middle, steps, np.repeat(part, len(steps)))
+        steps *= (1 - 2.0**-16) * question.delta * question.units
+        if question.law.pinned(np.array([part])) is not None:
+            steps = np.vstack([steps, -steps])
+        middle = self._inside(np.broadcast_to(point, steps.shape), np.abs(steps) / 1024)
+        return self._around(middle, steps, np.repeat(part, len(steps)))
 
     def _described(self, pair: Array) -> Counterexample:
         question, runtime = self._question, self._question.network._runtime
@@ -100,9 +109,6 @@ class RatioWitnesses(Witnesses):
             step[0, question.law.moving] = _steepest_direction(np.nan_to_num(gradient)[None], question.norm)
             step *= (1 - 2.0**-16) * question.delta * question.units
             self.note(*(end[0] for end in self._around(point[None], step, np.array([part]))))
-
-    def _offer_around(self, middle: Array, steps: Array, part: Array) -> float:
-        return self.offer(*self._around(middle, steps, part))
 
     def _around(self, middle: Array, steps: Array, part: Array) -> tuple[Array, Array]:
         rows = self._question.law.pinned(part)
