@@ -22,8 +22,8 @@ class SmoothFunction:
 
     value: Callable[[Array], Array]
     slope: Callable[[Array], Array]
-    turns: tuple[float, ...] = ()
-    slope_turns: tuple[float, ...] = ()
+    turns: tuple[float, ...]
+    slope_turns: tuple[float, ...]
 
 
 def _sigmoid(t: Array) -> Array:
@@ -66,12 +66,12 @@ _CUBIC = 0.044715
 _GAIN = 2 * sqrt(2 / pi)  # (1 + tanh(u)) / 2 = sigmoid(2 u)
 
 FUNCTIONS = {
-    "sigmoid": SmoothFunction(_sigmoid, _sigmoid_slope, slope_turns=(0.0,)),
-    "tanh": SmoothFunction(np.tanh, lambda t: 4 * _sigmoid_slope(2 * t), slope_turns=(0.0,)),
-    "softplus": SmoothFunction(lambda t: np.logaddexp(0, t), _sigmoid),
+    "sigmoid": SmoothFunction(_sigmoid, _sigmoid_slope, turns=(), slope_turns=(0.0,)),
+    "tanh": SmoothFunction(np.tanh, lambda t: 4 * _sigmoid_slope(2 * t), turns=(), slope_turns=(0.0,)),
+    "softplus": SmoothFunction(lambda t: np.logaddexp(0, t), _sigmoid, turns=(), slope_turns=()),
     # With alpha = 1, where Elu has no kink. Any other alpha is a Hinge of this.
     "elu": SmoothFunction(
-        lambda t: np.where(t < 0, np.expm1(np.minimum(t, 0)), t), lambda t: np.exp(np.minimum(t, 0))
+        lambda t: np.where(t < 0, np.expm1(np.minimum(t, 0)), t), lambda t: np.exp(np.minimum(t, 0)), (), ()
     ),
     "silu": _gated(_sigmoid, _sigmoid_slope, -1.278464542761074, 2.399357280515468),
     "gelu": _gated(_normal_cdf, lambda t: np.exp(-t * t / 2) / sqrt(2 * pi), -0.751791524693564, sqrt(2)),
