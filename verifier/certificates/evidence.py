@@ -88,7 +88,7 @@ class Gatherer:
         return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
 
     def _is_enough(self, tree: Tree, mass: float) -> bool:
-        """Whether to stop splitting: the unproved boxes have probability `mass` <= eps, or sampling them is quicker."""
+        """Whether to stop splitting: the unproved boxes' probability `mass` is <= eps, or sampling promises more."""
         if mass <= self._question.eps:
             return True
         if self._question.eps == 0 or self._needs_proof:

@@ -89,7 +89,7 @@ def _margins(rule: StateRule, value: Array) -> tuple[Array, Callable[[Array], Ar
 def _least(entries: Array, rule: StateRule) -> Array:
     """Return, for each neuron, the index of the layer's smallest entry, which min-max scaling subtracts from it.
 
-    The smallest neuron gets the second smallest instead, since its distance from itself would always be 0.
+    If each neuron is one entry, the smallest gets the second smallest, since its distance from itself is always 0.
     """
     first: Array = entries.argmin(axis=0)[None]
     if rule.positions > 1:
