@@ -106,7 +106,7 @@ class Graph:
         return replace(Builder(self.input_shape, self.steps).graph(value), dtype=self.dtype)
 
     def after(self, value: int) -> "Graph":
-        """Return the steps after step number `value` as a graph. None may read a result from before that step."""
+        """Return the steps after step number `value` as a graph. They must not read any earlier step's result."""
         later = self.steps[value:]
         steps = tuple(replace(step, sources=tuple(s - value for s in step.sources)) for step in later)
         return Graph(self.shapes[value], steps, self.dtype)

@@ -25,7 +25,7 @@ def extent_of_columns(columns: "Columns") -> Extent:
 
 
 def extent_of_examples(examples: "Examples", shape: "Shape") -> Extent:
-    """Return the range of data that may not fit in memory. The first batch decides whether the values are pixels."""
+    """Return the data's smallest and largest values, reading it in batches. Only the first is tested for pixels."""
     from verifier.probability.distributions.columns import Columns
 
     low, high, first = inf, -inf, None

@@ -180,7 +180,7 @@ def start(service: Work, subject: int) -> Started:
 
 @router.get("/collections/{collection}")
 def get_collection(service: Work, collection: int) -> Reply:
-    """Return a collection as `verify runs show --json` does. While it runs, each run's `message` shows progress."""
+    """Return a suite's results, as `verify runs show --json` does. Until a test ends, its `message` shows progress."""
     return Reply(document(archive.with_examples(service, archive.collection(service, collection))))
 
 

@@ -1,4 +1,4 @@
-"""The subjects on this server's disk. Each is a numbered folder with an ordinary suite file and its uploads."""
+"""Keeps each model under test (*subject*) on disk, in a numbered folder with its suite file and its uploads."""
 
 import hashlib
 import re

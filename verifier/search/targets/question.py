@@ -42,7 +42,7 @@ class Reach(Question):
 
     @abstractmethod
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """Yield each unsafe set with the indices of the boxes to check against it. A box left out cannot be proved."""
+        """Yield each unsafe set with the indices of the boxes to check against it. A box in no group stays unproved."""
 
     def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
         """Mark the boxes that are safe whatever the network does, such as those beyond delta from their data row."""
