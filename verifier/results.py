@@ -312,7 +312,7 @@ class Curve:
     """The number of pairs run in onnxruntime to cross-check the curve. A k that these runs refute is not reported."""
 
     def __bool__(self) -> bool:
-        """Return True only if a k was shown to hold at every eps."""
+        """Return True only if, for each eps asked for, some Lipschitz bound k was shown to hold."""
         return all(self.thresholds)
 
 

@@ -42,7 +42,7 @@ class LabelOutput:
     """The float outputs that must be finite for an example to count as having a label."""
 
     def numbers(self, tensors: Mapping[str, Array]) -> Array:
-        """Return each example's label encoded as a float, or NaN if one of its `watched` outputs is not finite."""
+        """Return each example's label as a float, or NaN where a float output in `self.watched` is not finite."""
         values = tensors[self.name][:, 0]
         places = {value: place for place, value in reversed(list(enumerate(self.classes or ())))}
         distinct, kinds = np.unique(values, return_inverse=True)

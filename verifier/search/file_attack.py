@@ -50,7 +50,7 @@ class FileAttack:
         return seconds + self.consider(x, x_prime)
 
     def consider(self, x: Array, x_prime: Array) -> float:
-        """Run pairs in onnxruntime, and keep those nearest to violating to search from. Return estimated seconds."""
+        """Run pairs in onnxruntime, and keep those nearest to violating to search from. Return the estimated cost."""
         question = self._question
         finite = np.isfinite(question.network._runtime.rounded(np.maximum(abs(x), abs(x_prime)))).all(axis=1)
         x, x_prime = question.as_inputs(x[finite], x_prime[finite])

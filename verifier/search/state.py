@@ -132,7 +132,7 @@ class State(ABC):
         return self.workers.stride(spent / SLICE_SECONDS)
 
     def follow(self, candidates: list[Candidate]) -> float:
-        """Seek a counterexample at the first candidate, unless a conclusive one is known. Return estimated seconds."""
+        """Seek a counterexample at the first candidate, unless a conclusive one is known. Return the estimated cost."""
         wanted = candidates[:1] if not self.witnesses.proves else []
         return sum(self.witnesses.follow(each.point, each.jacobian, each.place) for each in wanted)
 

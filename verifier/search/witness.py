@@ -94,7 +94,7 @@ class Witnesses(ABC):
         return x, x_prime
 
     def bisect(self, points: Array) -> float:
-        """Bisect between distant points to find a counterexample, if the property allows. Return estimated seconds."""
+        """Bisect between distant points to find a counterexample, if the property allows. Return the estimated cost."""
         return 0.0
 
     @abstractmethod

@@ -40,7 +40,7 @@ class Checks:
                 gates.read_limits(given, declared[name])
 
     def table(self, setup: Setup, declared: Sequence[Parameter], given: Mapping[str, Any]) -> None:
-        """Check one suite table's keys and types, and that the policy allows it. Required keys may be missing."""
+        """Check a suite's TOML table: its keys, its types and the server's access rules. Keys may be missing."""
         check_keys(given, [], (each.name for each in declared))
         for each in declared:
             if each.name in given:

@@ -26,7 +26,7 @@ class LabelWitnesses(PointWitnesses):
     _question: "Labels"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Seek a label change between `point` and data row `part`, or the reference input. Return estimated seconds."""
+        """Seek a label change between `point` and data row `part` or the reference input. Return the estimated cost."""
         question, law = self._question, self._question.law
         origin = question.origin(part)
         if law.around_rows:
@@ -47,7 +47,7 @@ class LabelWitnesses(PointWitnesses):
         return priced(calls=200) + seconds
 
     def bisect(self, points: Array) -> float:
-        """Bisect between differently labelled points to find a close pair that differs. Return estimated seconds."""
+        """Bisect between differently labelled points to find a close pair that differs. Return the estimated cost."""
         question = self._question
         if self.proves or question.law.around_rows:
             return 0.0
@@ -81,7 +81,7 @@ class LabelWitnesses(PointWitnesses):
         return seconds
 
     def _across(self, start: Array, end: Array) -> float:
-        """Shrink a segment whose ends differ in label until they are close, and test them. Return estimated seconds."""
+        """Shrink a segment whose ends differ in label until they are close; test them. Return the estimated cost."""
         question, seconds = self._question, 0.0
         for _ in range(_MOST_ROUNDS):
             with np.errstate(all="ignore"):

@@ -22,7 +22,7 @@ class RatioWitnesses(Witnesses):
     _question: SlopeQuestion
 
     def offer_exact(self, pair: Array, part: int) -> float:
-        """Try to turn a solver's rational violating pair into a counterexample in floats. Return estimated seconds."""
+        """Try to turn a solver's rational violating pair into a counterexample in floats. Return the estimated cost."""
         x, x_prime = np.split(nearest(pair), 2)
         inward = 2.0 ** -np.arange(4, 52, 6.0)[:, None]
         with np.errstate(all="ignore"):
@@ -31,7 +31,7 @@ class RatioWitnesses(Witnesses):
             return self.offer(*self._around(middle, steps, np.repeat(part, len(inward))))
 
     def probe(self, points: Array, reach: Array, part: Array) -> float:
-        """Estimate the Jacobian at each point, and seek violations where it is steepest. Return estimated seconds."""
+        """Estimate the Jacobian at each point, and seek violations where it is steepest. Return the estimated cost."""
         question, moving = self._question, np.flatnonzero(self._question.law.moving)
         each = (len(moving) + 1) * self._check.pair_seconds / 2
         with np.errstate(all="ignore"):

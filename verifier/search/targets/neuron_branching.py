@@ -86,7 +86,7 @@ class _Root:
         return self._state.workers.spread("cases", work, tasks, len(tasks) * self._task_seconds)
 
     def _try(self, points: Array, clauses: Array) -> float:
-        """Test candidate counterexamples from the linear relaxation on the real network. Return estimated seconds."""
+        """Test candidate counterexamples from the linear relaxation on the real network. Return the estimated cost."""
         if not len(points):
             return 0.0
         box = self._crown.inputs.boxes

@@ -226,9 +226,9 @@ def _unit(direction: _Direction) -> int:
 
 
 def _scores(directions: list[_Direction], inputs: int, outputs: int) -> tuple[Affine, tuple[bool, ...]]:
-    """Return an affine node that computes the linear forms exactly, and for each of its terms whether it reads inputs.
+    """Return an affine node that computes each direction's dot product with a network's outputs and inputs, exactly.
 
-    The other terms read outputs. A coefficient too long for one float becomes a sum of floats, in separate terms.
+    A coefficient too long for one float is spread over several matrices. Each flag marks a matrix on the inputs.
     """
     layers = [np.zeros((len(directions), outputs + inputs))]
     for score, direction in enumerate(directions):

@@ -1,4 +1,4 @@
-"""Converts a request to a test case that the store can keep, and its result to findings."""
+"""Stores a verification query as a test case, and turns the verifier's answer into a test result."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
