@@ -48,9 +48,8 @@ class Certifier:
                 f"a certificate holds its data, and {count:,} numbers are more than the limit of "
                 f"{_MOST_NUMBERS:,}; use fewer rows"
             )
-        if (
-            wanted
-        ):  # this may take seconds, so it is done now: after the search it could overrun the time limit
+        # This may take seconds, so it is done now: after the search it could overrun the time limit.
+        if wanted:
             from verifier.certificates import writing
 
             self._attached = writing.attachments(arrays, filter(None, [specification]))

@@ -137,9 +137,8 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
         changes["bounds"] = options.bounds
         if options.region is not None:
             changes["bounds"] = input_box(read_vnnlib(options.region), network.input_size)
-    elif options.bounds is not None and getattr(
-        request, "prove", True
-    ):  # only a proof gives coverage a range
+    elif options.bounds is not None and getattr(request, "prove", True):
+        # Only a proof gives coverage a range.
         changes["bounds"] = _within(options.bounds, request.bounds, network.input_size)
     account: list[str] = []
     for each in filter(None, [data, reference]):

@@ -77,7 +77,7 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
         "fixed": sanity.flags_of(distribution_of(given["inputs"], network), network.input_size),
     }
     kind = _KINDS[question["property"]]
-    # Without a word on the property, leaving out eps asks for the worst case, which a chance of eps > 0 is not.
+    # A missing eps means 0, unless the user's arguments name a property whose command requires an eps.
     if not (kind.needs_eps and (kind.implied_by or given["property"])):
         defaults["eps"] = 0.0
     defaults |= kind.defaults(question, expected)

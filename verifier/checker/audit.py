@@ -53,9 +53,8 @@ def audit(
         if len(verdicts) != reader.count:
             raise RefusedError(f"it has {len(verdicts):,} claims for {reader.count:,} questions")
         findings = [Finding() for _ in verdicts]
-        for number in sorted(
-            range(reader.count), key=lambda n: verdicts[n] != "violated"
-        ):  # violations are quick
+        # Violations go first, since they are quick to check.
+        for number in sorted(range(reader.count), key=lambda n: verdicts[n] != "violated"):
             means = Means(alphas[0] / reader.count, alphas[1] / reader.count, [seed, number], each, poll)
             try:
                 poll()

@@ -112,9 +112,8 @@ def _check_editions(client: "Client", address: str) -> None:
     for who, found in theirs.items():
         if isinstance(found, str) and found != ours:
             raise OSError(f"the Dask {who} has probverify {found}, and this is {ours}; {_REMEDY}")
-        if isinstance(found, Exception) and not isinstance(
-            found, OSError
-        ):  # OSError: the worker has just left
+        # An OSError only means that the worker has just left.
+        if isinstance(found, Exception) and not isinstance(found, OSError):
             raise OSError(f"the Dask {who} cannot import probverify ({one_line(found)}); {_REMEDY}")
 
 

@@ -47,15 +47,14 @@ class RatioWitnesses(Witnesses):
 
     @np.errstate(all="ignore")
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Seek a violating pair at `point` along the direction that `jacobian` stretches most. Return the seconds."""
+        """Seek a violating pair at `point` in the steepest direction of `jacobian`. Return the estimated cost."""
         direction = _steepest_direction(jacobian, self._question.norm)
         seconds = self.offer(*self._steps_from(point, _STEPS[:_LONG, None] * direction, part))
         if self.proves:
             return seconds
         x, x_prime = self._steps_from(point, _STEPS[_LONG:, None] * direction, part)
-        if self._is_cut_short(
-            direction, jacobian, part
-        ):  # few can violate, so only those get the exact check
+        # Short steps take exact arithmetic to check. Where few of them can violate, float64 picks those first.
+        if self._is_cut_short(direction, jacobian, part):
             question, seconds = self._question, seconds + len(x) * self._check.pair_seconds
             jumps = question.evaluate(x_prime) - question.evaluate(x)
             steep = self._may_violate(jumps, (x_prime - x) / question.units)

@@ -108,7 +108,7 @@ class ValueBounder(Bounder):
         boxes: Interval,
         linear: OutputBounds,
     ) -> float:
-        """Work out from CROWN's bounds `linear` which boxes are safe, and where to split the rest. Return the seconds.
+        """Tell from CROWN's bounds `linear` which boxes are safe and where to split others. Return the estimated cost.
 
         The results go in rows `places` of `found`, and each unproved box's likeliest counterexample in `points`.
         """

@@ -56,9 +56,8 @@ def _tested(database: Database, collection: Collection, properties: Sequence[str
     """Return the model, data hashes and settings of a suite execution, for comparison. Unknown ones are None."""
     given = history.configuration(database, collection.collection)
     hashes: list[Any] = [file["sha256"] for file in collection.data]
-    if (
-        collection.type == "network"
-    ):  # its requests read the files themselves, so the hashes are in the results
+    # A network's requests read the files themselves, so the hashes are in the results.
+    if collection.type == "network":
         runs = (run for name in properties for run in collection.runs if run.property == name)
         results = [questions.result_of(RunRecords(database, run._id).executed()) for run in runs]
         hashes = [each and questions.data_hashes(each) for each in results]

@@ -155,9 +155,8 @@ def _fitted(block: Block, z: Array, weights: Array, gradients: Array, settled: b
     z, noise = z[:, block.place], weights @ weights
     directions, complete = _directions(gradients[:, block.place])
     mean = weights @ z
-    if (
-        complete
-    ):  # the ratio ignores the other directions, so the distribution of the violating pairs does too
+    # The ratio ignores the other directions, so the distribution of the violating pairs does too.
+    if complete:
         mean = directions.T @ (directions @ mean)
     else:
         basis = np.linalg.qr(np.vstack([directions, block.axis]).T)[0]
