@@ -109,7 +109,7 @@ class Bounder(ABC):
         """Compile the kernel or load it from the cache. A second call does nothing."""
 
     @cached_property
-    def _with_relus(self) -> Graph:
+    def with_relus(self) -> Graph:
         return self._question.rectified or with_relus(self._graph)
 
     def _batches(self, boxes: Interval) -> list[tuple[Array, bool]]:

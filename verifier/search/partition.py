@@ -77,7 +77,12 @@ class Partition:
         self.strata: Draws = Strata(law, law.total)
         self.neglected = 0.0
         """An upper bound on the probability of the violating pairs outside the regions sampled so far."""
+        self.aside = 0.0
+        """An upper bound on the probability of the violating pairs around the data rows that were set aside."""
+        self.ceiling = 1.0
+        """A proved upper bound on p from tail bounds. Unlike `mass`, it needs no probabilities of boxes."""
         self._rival = np.inf
+        self._is_aside = np.zeros(law.parts, bool)
 
     @property
     def fits_memory(self) -> bool:
@@ -90,19 +95,17 @@ class Partition:
 
     @property
     def is_empty(self) -> bool:
-        return self._records is not None and not len(self._records)
+        """Whether it is proved that no pair violates."""
+        return self._records is not None and not len(self._records) and not self.aside
 
     @property
     def records(self) -> Array:
         if self._records is None:
-            roots = self._law.roots()
-            records = box_records(roots.box, roots.part, **_FIELDS)
-            self.apportion(records, None)
-            self._records = self.weighed(records)
+            self._records = self._as_records(self._law.roots())
         return self._records
 
     def clear(self) -> None:
-        """Remove every box that was still unproved. Call this once it is proved that no pair violates."""
+        """Remove every box. Call this once it is proved that no pair violates, apart from the rows set aside."""
         self._set(box_records(self._law.support[None][:0], np.zeros(0), **_FIELDS))
 
     def confine(self, boxes: Interval) -> None:
@@ -123,6 +126,22 @@ class Partition:
         cells = self.strata.mass if isinstance(self.strata, Strata) else self._rival
         if strata and handicap * strata.mass < cells:
             self.strata, self._rival, self.neglected = strata, handicap * strata.mass, neglected
+
+    def set_aside(self, rows: Array, probability: float) -> None:
+        """Stop sampling around these data rows, where the violating pairs have at most this probability in all."""
+        law, self._is_aside[rows] = self._law, True
+        self.aside = float(up(self.aside + probability)) if probability else self.aside
+        if self.fits_memory:
+            self._set(self.records[~self._is_aside[self.records["part"]]])
+            return
+        left = np.flatnonzero(~self._is_aside)
+        self.mass = min(self.mass, float(up(up(len(left) / law.parts) + self.aside)))
+        if len(left) * len(law.moving) <= MOST_COORDINATES:
+            self._draw_from(self._as_records(law.rows_as_cells(left)))
+
+    def limit(self, probability: float) -> None:
+        """Record a proof that the violation probability is at most this."""
+        self.ceiling = min(self.ceiling, probability)
 
     def heaviest(self, count: int, eligible: Array) -> Array:
         """Return the indices of the `count` eligible boxes whose violation probability is the most uncertain."""
@@ -184,12 +203,21 @@ class Partition:
             records["most"] = np.minimum(records["most"], mass.upper)
         return records[records["mass"] > 0]
 
+    def _as_records(self, cells: Cells) -> Array:
+        records = box_records(cells.box, cells.part, **_FIELDS)
+        self.apportion(records, None)
+        return self.weighed(records)
+
     def _set(self, records: Array) -> None:
         slack = gamma(len(records))
-        total, most = (float(records[name].sum()) * (1 + slack) for name in ("mass", "most"))
+        most = (float(records["most"].sum()) + self.aside) * (1 + slack)
         self._records, self.mass = records, min(self.mass, most)
         self.certain = max(self.certain, float(records["least"].sum()) * (1 - slack))
-        # Otherwise the whole distribution is as good, and quicker to draw from.
+        self._draw_from(records)
+
+    def _draw_from(self, records: Array) -> None:
+        """Sample from these boxes from now on, unless the whole distribution is nearly as good: it is quicker."""
+        total = float(records["mass"].sum()) * (1 + gamma(len(records)))
         if 0 < total < min(0.9 * self._law.total, self._rival):
             self.strata = Strata(self._law, total, records)
 

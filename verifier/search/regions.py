@@ -27,7 +27,7 @@ def regions(state: State) -> tuple[Region, ...]:
     question, partition = state.question, state.partition
     if partition.is_empty:
         return ()
-    if question.graph is None or not partition.fits_memory:
+    if question.graph is None or partition.aside or not partition.fits_memory:
         return (_cell(question, question.law.support),)
     most = int(np.clip(_MOST_COORDINATES // len(question.units), 1, _MOST_BOXES))
     with suppress(StoppedError):

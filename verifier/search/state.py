@@ -88,7 +88,7 @@ class State(ABC):
         self._exact: Exact | None = None
         self.proof_abandoned = False
         self.cleared: set[int] = set()
-        """The numbers of the data rows or input regions proved safe by a strategy other than splitting inputs."""
+        """The numbers of the data rows or input regions that splitting inputs may skip: proved safe, or set aside."""
 
     @property
     @abstractmethod
@@ -97,6 +97,13 @@ class State(ABC):
     def prepare(self) -> None:
         """Compile, or load from the cache, the Numba kernels that the default search method will need."""
         self.bounder.prepare()
+
+    def set_aside(self, rows: Array, probability: float) -> None:
+        """Do no more work on these data rows, where the violating pairs have at most this probability in all."""
+        self.partition.set_aside(rows, probability)
+        # Otherwise the searches for a proof number one box around all the rows, and not each row.
+        if self.partition.fits_memory:
+            self.cleared.update(rows.tolist())
 
     def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
         """Return polyhedra that contain every violating pair, or None if `seconds` of work cannot find them."""

@@ -22,6 +22,7 @@ def current_verdict(state: State) -> CurrentVerdict:
         return CurrentVerdict("holds", "proof", Probability(0.0, 0.0, 0.0))
     known = law.normalised and law.certain
     least, most = law.sharpened(partition.certain, min(partition.mass, 1.0)) if known else (0.0, 1.0)
+    most = min(most, partition.ceiling)
     measured = _within(_measured(state), least, most)
     proved = Probability(least, measured.estimate, most)
     if most <= eps and not state.question.exhaustive:
@@ -55,8 +56,9 @@ def _measured(state: State) -> Probability:
     partition, bets = state.partition, state.bets
     sampled = state.sampler.bounds(partition.mass)
     upper, estimate = sampled.upper, sampled.estimate
-    if partition.neglected:  # only a normalised distribution leaves regions unsampled
-        upper = min(float(up(upper + partition.neglected)), partition.mass)
+    # Only a normalised distribution leaves regions unsampled.
+    if unsampled := partition.neglected + partition.aside:
+        upper = min(float(up(up(upper + unsampled))), partition.mass)
     if bets.lower <= sampled.lower:
         return Probability(sampled.lower, estimate, upper)
     return Probability(min(bets.lower, upper), min(max(bets.estimate, bets.lower), upper), upper)

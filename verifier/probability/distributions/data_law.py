@@ -8,12 +8,19 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.norms import length
-from domains.rounding import UNIT, Array
+from domains.rounding import UNIT, Array, up
+from verifier.engine.crown.noise import Noise, UniformNoise
 from verifier.probability.distributions.ball import log_volume, uniform_in_ball
 from verifier.probability.distributions.boxed import BoxedLaw, has_volume, product
 from verifier.probability.distributions.cut_ball import draw_in_cut_ball, tilts_for
-from verifier.probability.distributions.law import Cells, Closeness, Draw, Pairs
+from verifier.probability.distributions.law import Cells, Closeness, Components, Draw, Pairs
 from verifier.probability.distributions.parameters import blocks
+from verifier.probability.distributions.row_noise import (
+    ball_excess,
+    in_ball,
+    shortest_in_ball,
+    shortest_in_cube,
+)
 
 if TYPE_CHECKING:
     from verifier.probability.distributions.latent import Latent
@@ -51,8 +58,31 @@ class DataLaw(BoxedLaw):
 
         return DataLatent(self, self._bounds, cut=self._cut)
 
+    def components(self) -> Components | None:
+        if self.norm == "1":
+            return None
+        excess, every = np.zeros(self.parts), np.arange(self.parts)
+        for block in blocks(*self._rows.shape) if self._cut else ():
+            excess[block] = ball_excess(self._allowed_steps(self.pinned(every[block])))
+        return Components(np.full(self.parts, up(1 / self.parts)), self._noise, excess, self._shortest)
+
+    def _noise(self, part: Array) -> Noise:
+        x = self.pinned(part)
+        if self.norm == "inf":
+            return UniformNoise.on(self._around(x))
+        return in_ball(x, self.reach, self._around(x), self._bounds)
+
+    def _shortest(self, part: Array, surprise: Array) -> Array:
+        if self.norm == "inf":
+            shares = shortest_in_cube(self._allowed_steps(self.pinned(part)), surprise)
+        else:
+            shares = shortest_in_ball(int(self.moving.sum()), surprise)
+        return shares * self.closeness.delta
+
     def roots(self) -> Cells:
-        part = np.arange(self.parts)
+        return self.rows_as_cells(np.arange(self.parts))
+
+    def rows_as_cells(self, part: Array) -> Cells:
         return Cells(self._around(self.pinned(part)), part)
 
     def ends(self, cells: Cells) -> tuple[Interval, Interval]:
@@ -154,9 +184,13 @@ class DataLaw(BoxedLaw):
         with np.errstate(over="ignore"):
             return box.rearranged(lambda end: (end - x)[:, axes] / self.reach[axes])
 
+    def _allowed_steps(self, x: Array) -> Interval:
+        """Returns the ranges of x' - x, scaled to [-1, 1], that the input bounds allow."""
+        return self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
+
     def _sides(self, x: Array, box: Interval) -> tuple[Interval, Interval]:
         """Returns the ranges of x' - x, scaled to [-1, 1], that the input bounds allow and that `box` also allows."""
-        room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
+        room = self._allowed_steps(x)
         return room, self._in_reaches(x, box).rearranged(lambda end: end.clip(room.lower, room.upper))
 
     def _shares(self, room: Interval, sides: Interval) -> Interval:
@@ -181,7 +215,7 @@ class DataLaw(BoxedLaw):
         """Draws a step for each row x, uniform on the part of the unit ball that keeps x' within the input bounds."""
         if not self._cut:
             return uniform_in_ball(len(x), int(self.moving.sum()), self.norm, rng)
-        room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
+        room = self._allowed_steps(x)
         rows, first = np.unique(part, return_index=True)
         new = first[np.isnan(self._tilts[rows])]
         self._tilts[part[new]] = tilts_for(-room.lower[new], room.upper[new], self.norm)

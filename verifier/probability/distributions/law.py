@@ -1,7 +1,7 @@
 """The interface between the search and an input distribution: the distribution ("law") of close pairs of inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +12,7 @@ from domains.norms import Norm
 from domains.rounding import Array
 
 if TYPE_CHECKING:
+    from verifier.engine.crown.noise import Noise
     from verifier.probability.distributions.columns import Columns
     from verifier.probability.distributions.latent import Latent
     from verifier.probability.distributions.tails import Tails
@@ -60,6 +61,26 @@ class Pairs:
 
 
 Draw = Callable[[int, np.random.Generator], Pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """A distribution of pairs as a few random inputs with light tails: one for each data row, box or normal component.
+
+    Take any convex set S[i] for each random input i, and let q[i] be the chance that it falls outside. Except with
+    probability sum(weights * min(1, exp(excess) * q)), a pair lies in one of the sets. Around data, only x' does.
+    """
+
+    weights: Array
+    noise: Callable[[Array], "Noise"]
+    """Returns the random inputs with the given indices."""
+    excess: Array
+    shortest: Callable[[Array, Array], Array] | None = None
+    """Around data: takes rows' indices and a K for each. Returns a distance that x' is within with q <= exp(-K)."""
+
+    @classmethod
+    def of(cls, weights: Sequence[float] | Array, noise: Callable[[Array], "Noise"]) -> "Components":
+        return cls(np.array(weights), noise, np.zeros(len(weights)))
 
 
 class PairLaw(ABC):
@@ -159,6 +180,14 @@ class PairLaw(ABC):
 
     def pinned(self, part: Array) -> Array | None:
         """For a distribution around data, returns the data rows with the indices `part`. Otherwise returns None."""
+        return None
+
+    def rows_as_cells(self, part: Array) -> Cells:
+        """For a distribution around data, returns the search's initial boxes for the rows with the indices `part`."""
+        return self.roots()[part]
+
+    def components(self) -> Components | None:
+        """Returns the distribution in the form that tail bounds on a network's neurons need. None if unsupported."""
         return None
 
     def tails(self) -> "Tails | None":

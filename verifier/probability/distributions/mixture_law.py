@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.norms import DUAL, Norm, length
-from domains.rounding import Array
+from domains.rounding import Array, gamma, padded, up
 from frontends.stopping import checkpoint
+from verifier.engine.crown.noise import Noise
 from verifier.probability.distributions.gaussian_boxes import gaussian_boxes
 from verifier.probability.distributions.gaussian_steps import TOO_ENTANGLED, lightest_envelope, times
-from verifier.probability.distributions.law import Cells, Closeness, Pairs
-from verifier.probability.distributions.normal_law import GaussianLaw, restricted, unit_step_law
+from verifier.probability.distributions.law import Cells, Closeness, Components, Pairs
+from verifier.probability.distributions.normal_law import GaussianLaw, normal_noise, restricted, unit_step_law
 from verifier.probability.distributions.rejection import acceptance
 
 
@@ -56,7 +58,7 @@ class MixtureLaw(GaussianLaw):
     ) -> None:
         farthest = means[np.abs(means).argmax(axis=0), np.arange(closeness.size)]
         super().__init__(closeness, farthest, stds.max(axis=0))
-        axes = self.divisible
+        axes, self._moments = self.divisible, list(zip(means, covs, strict=True))
         means, covs = means[:, axes], [restricted(cov, axes) for cov in covs]
         couples, logs = [], []
         for a, b in combinations_with_replacement(range(len(weights)), 2):
@@ -69,6 +71,25 @@ class MixtureLaw(GaussianLaw):
         self._couples, self._log_shares = [couples[i] for i in kept], log_shares[kept]
         self.draw_cost = 15
         acceptance(self._accepted_inputs, closeness.size, TOO_ENTANGLED)
+
+    def components(self) -> Components:
+        """A pair lies in a set, widened by delta, unless x and x' are both outside the sets of their own components.
+
+        For densities f and g, and any step d, the Cauchy-Schwarz inequality bounds the integral of f(x) g(x + d) over
+        such pairs by the integrals of f^2 and g^2 outside the sets. f^2 is a normal density with half the covariance S.
+        By Jensen's inequality, close pairs have at least exp(-E[d' S^-1 d] / 4) of the weight that they have at d = 0.
+        """
+        size, axes = int(self.moving.sum()), self.divisible
+        mean_square = {"inf": 1 / 3, "2": 1 / (size + 2), "1": 2 / (size + 1) / (size + 2)}[self.norm]
+        traces = [self.reach[axes] ** 2 @ _precisions(restricted(cov, axes)) for _, cov in self._moments]
+        excess = padded(np.full(len(traces), np.max(traces) * mean_square / 4), len(axes) + 16)
+        halved = [(mean, cov / 2) for mean, cov in self._moments]
+
+        def noise(part: Array) -> Noise:
+            step = np.where(self.moving, up(self.reach), 0.0)
+            return replace(normal_noise(halved, part), step=step, norm=self.norm)
+
+        return Components(np.ones(len(traces)), noise, excess)
 
     def mass(self, cells: Cells) -> Interval:
         box, possible = self.varying(cells)
@@ -108,3 +129,17 @@ class MixtureLaw(GaussianLaw):
             middle[rows], accepted[rows] = place(couple, rows, offset)
         step *= rng.choice([-1.0, 1.0], (count, 1))
         return self.pairs_about(self.completed(middle), step, accepted)
+
+
+def _precisions(cov: Array) -> Array:
+    """Bounds the diagonal of the inverse of a covariance matrix, or of a vector of variances, up to one rounding."""
+    if cov.ndim == 1:
+        return 1 / cov
+    scales = np.ldexp(1.0, -np.frexp(np.sqrt(np.diag(cov)))[1])  # powers of two, which scale exactly
+    matrix = cov * np.outer(scales, scales)
+    inverse = np.linalg.inv(matrix)
+    size = 2 * np.linalg.norm(inverse)
+    residual = 2 * np.linalg.norm(np.eye(len(cov)) - inverse @ matrix)
+    residual += gamma(len(cov)) * size * np.linalg.norm(matrix)
+    # With X M = I - R and |R| < 1/2, the true inverse is within 2 |X| |R| of X.
+    return np.asarray(scales**2 * (np.diag(inverse) + (size * residual if residual < 0.5 else np.inf)))

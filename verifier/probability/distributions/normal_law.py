@@ -1,14 +1,18 @@
 """Pairs of nearby inputs x, x' from Normal(mean, S). Their midpoint is Normal(mean, S / 2), independent of x' - x."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
+from verifier.engine.crown.noise import NormalNoise
 from verifier.probability.distributions.boxed import BoxedLaw, product, within
 from verifier.probability.distributions.gaussian_boxes import gaussian_boxes, is_cut
 from verifier.probability.distributions.gaussian_steps import centred_steps, diagonal
 from verifier.probability.distributions.latent import Latent, NormalLatent
-from verifier.probability.distributions.law import Cells, Closeness, Pairs
+from verifier.probability.distributions.law import Cells, Closeness, Components, Pairs
 from verifier.probability.distributions.normal_tails import NormalTails
 
 
@@ -40,6 +44,16 @@ def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, 
         centre, spread = mean[free] - factor[held:, :held] @ white, rest @ rest.T
     spread = restricted(spread, np.arange(len(spread)))
     return centre / reach[free], spread, float(-np.log(pivots).sum() - white @ white / 2)
+
+
+def normal_noise(moments: Sequence[tuple[Array, Array]], part: Array) -> NormalNoise:
+    """Returns the normal distributions with the indices `part`. Each is a mean, with a covariance or variances."""
+    means, covs = zip(*(moments[i] for i in part), strict=True)
+    centre, variances = np.array(means), np.array([diagonal(cov) for cov in covs])
+    is_correlated = any(cov.ndim == 2 for cov in covs)
+    matrices = np.array([np.diag(c) if c.ndim == 1 else c for c in covs]) if is_correlated else None
+    support = Interval(np.where(variances > 0, -np.inf, centre), np.where(variances > 0, np.inf, centre))
+    return NormalNoise(support, centre, np.zeros(centre.shape), variances, matrices)
 
 
 class GaussianLaw(BoxedLaw):
@@ -92,6 +106,10 @@ class NormalLaw(GaussianLaw):
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         middle = self._middles.draw_anywhere(count, rng)
         return self.pairs_about(self.completed(middle), self.scaled(self._steps(count, rng)))
+
+    def components(self) -> Components:
+        """x is the midpoint less half of x' - x. That step is normal within a ball, and so no less concentrated."""
+        return Components.of([2.0], partial(normal_noise, [self._moments]))
 
     def tails(self) -> NormalTails:
         return NormalTails(self, *self._moments)

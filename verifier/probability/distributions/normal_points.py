@@ -1,16 +1,17 @@
 """Single inputs from a normal distribution, or from a mixture of them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from domains.interval import Interval
-from domains.rounding import Array
+from domains.rounding import Array, padded
 from verifier.probability.distributions.boxed import product, within
 from verifier.probability.distributions.gaussian_boxes import gaussian_boxes, is_cut
 from verifier.probability.distributions.gaussian_steps import diagonal
-from verifier.probability.distributions.law import Cells, Pairs
-from verifier.probability.distributions.normal_law import restricted
+from verifier.probability.distributions.law import Cells, Components, Pairs
+from verifier.probability.distributions.normal_law import normal_noise, restricted
 from verifier.probability.distributions.points import PointLaw, alone
 
 
@@ -21,9 +22,12 @@ class NormalPoints(PointLaw):
         varies = diagonal(cov) > 0
         super().__init__(Interval(np.where(varies, -np.inf, mean), np.where(varies, np.inf, mean)))
         spread = restricted(cov, np.flatnonzero(varies))
-        self._mean, self.divisible = mean, varies
+        self._mean, self.moments, self.divisible = mean, (mean, cov), varies
         self._boxes = gaussian_boxes(mean[varies], spread, np.zeros(varies.sum()))
         self.tight = self.certain = spread.ndim == 1
+
+    def components(self) -> Components:
+        return Components.of([1.0], partial(normal_noise, [self.moments]))
 
     def mass(self, cells: Cells) -> Interval:
         box = cells.box[:, self.divisible]
@@ -52,6 +56,10 @@ class MixturePoints(PointLaw):
     @property
     def continuous(self) -> Array:
         return self._components[0].continuous
+
+    def components(self) -> Components:
+        noise = partial(normal_noise, [law.moments for law in self._components])
+        return Components.of(padded(self._weights, len(self._weights)), noise)
 
     def reaches(self, boxes: Interval) -> Array:
         return np.asarray(np.any([law.reaches(boxes) for law in self._components], axis=0))

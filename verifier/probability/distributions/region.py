@@ -8,8 +8,9 @@ from domains.interval import Interval
 from domains.rounding import UNIT, Array, gamma
 from frontends.errors import InputError
 from frontends.stopping import checkpoint
-from verifier.probability.distributions.boxed import product, within
-from verifier.probability.distributions.law import Cells, Pairs
+from verifier.engine.crown.noise import UniformNoise
+from verifier.probability.distributions.boxed import SMALLEST_MASS, product, within
+from verifier.probability.distributions.law import Cells, Components, Pairs
 from verifier.probability.distributions.parameters import LARGEST, blocks
 from verifier.probability.distributions.points import PointLaw, alone
 from verifier.probability.distributions.rejection import acceptance
@@ -54,6 +55,17 @@ class RegionPoints(PointLaw):
 
     def roots(self) -> Cells:
         return Cells(self._boxes, np.arange(self.parts))
+
+    def components(self) -> Components | None:
+        if self._cuts:
+            return None
+        # Where boxes overlap, only 1 is known to bound a box's share of their union.
+        weights = (
+            within(self._shares, self._slack).upper + SMALLEST_MASS
+            if self.normalised
+            else np.ones(self.parts)
+        )
+        return Components.of(weights, lambda part: UniformNoise.on(self._boxes[part]))
 
     def mass(self, cells: Cells) -> Interval:
         sides = (cells.box.upper - cells.box.lower)[:, self.divisible] / self._widths[cells.part]

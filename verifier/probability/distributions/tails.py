@@ -8,6 +8,7 @@ import numpy as np
 
 from domains.norms import DUAL, length_above
 from domains.rounding import TINY, Array, gamma, padded, up
+from verifier.engine.crown.noise import log_growth
 from verifier.probability.distributions.boxed import SMALLEST_MASS, BoxedLaw
 from verifier.probability.distributions.law import Pairs
 from verifier.probability.distributions.rejection import coin
@@ -107,7 +108,7 @@ class UniformTails(Tails):
         """Returns the half-space with the best Chernoff bound on its probability over a grid of exponential tilts."""
         tilts = offset / deviation / deviation * self._TILTS
         rates = tilts[:, None] * np.abs(normal) * self._half
-        logs = _log_growth(rates).sum(axis=1) - tilts * offset
+        logs = log_growth(rates).sum(axis=1) - tilts * offset
         errors = gamma(len(normal) + 64) * ((1 + rates).sum(axis=1) + tilts * offset)
         best = np.argmin(logs + errors)
         with np.errstate(under="ignore"):
@@ -123,11 +124,5 @@ class UniformTails(Tails):
         shares = 1 + np.log1p(rng.random(room.shape) * np.expm1(-2 * rates)) / rates
         shifts = np.copysign(room, spaces.normal) * shares
         excess = (spaces.normal * shifts).sum(axis=1) - spaces.offset
-        shortfall = (_log_growth(rates) - _log_growth(pull * self._half)).sum(axis=1)
+        shortfall = (log_growth(rates) - log_growth(pull * self._half)).sum(axis=1)
         return shifts, (excess >= 0) & coin(shortfall - spaces.tilt * excess, rng)
-
-
-def _log_growth(rates: Array) -> Array:
-    """log(sinh(v) / v) for v >= 0, to within a few roundings of 1 + v."""
-    rates = rates + TINY
-    return rates + np.log(-np.expm1(-2 * rates) / (2 * rates))

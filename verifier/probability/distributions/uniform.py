@@ -9,9 +9,18 @@ from numpy.typing import ArrayLike
 
 from domains.interval import Interval
 from domains.rounding import UNIT, Array
+from verifier.engine.crown.noise import UniformNoise
 from verifier.probability.distributions.ball import RAMP, ShapedSteps
 from verifier.probability.distributions.boxed import SMALLEST_MASS, BoxedLaw, product, within
-from verifier.probability.distributions.law import Cells, Closeness, Distribution, Draw, PairLaw, Pairs
+from verifier.probability.distributions.law import (
+    Cells,
+    Closeness,
+    Components,
+    Distribution,
+    Draw,
+    PairLaw,
+    Pairs,
+)
 from verifier.probability.distributions.parameters import as_units, common, ordered, recorded, widened_box
 from verifier.probability.distributions.region import RegionPoints
 from verifier.probability.distributions.rejection import retry
@@ -63,6 +72,13 @@ class _UniformLaw(BoxedLaw):
         super().__init__(closeness, box, box.magnitude)
         self._width = box.upper - box.lower
         self.require_spread(self._width)
+
+    def components(self) -> Components:
+        """Each of x and x' is uniform, times the volume within delta of it, which falls as any entry leaves the centre.
+
+        By Harris's inequality that factor can only lower the moment generating function of the uniform distribution.
+        """
+        return Components.of([2.0], lambda part: UniformNoise.on(self.support[None][part]))
 
     def tails(self) -> UniformTails:
         return UniformTails(self)

@@ -113,12 +113,15 @@ class SlopeBounder(Bounder):
 
     def with_crown(self, boxes: Interval) -> _Slopes:
         """Bound the network's slope on each box by zonotopes, using CROWN's tighter pre-activation bounds."""
-        graph = self._with_relus
-        crown = Crown(graph, Boxes(boxes))
-        seconds = sum(crown.build(len(boxes) * BOX_SECONDS / (1 + len(graph.steps))))
-        ranges = {step.node: crown.ranges[step.sources[0]] for step in graph.steps}
-        found = self._by_zonotopes(graph, boxes, self._cap, ranges)
+        crown = Crown(self.with_relus, Boxes(boxes))
+        seconds = sum(crown.build(len(boxes) * BOX_SECONDS / (1 + len(crown.graph.steps))))
+        found = self.within(crown)
         return found._replace(seconds=seconds + found.seconds)
+
+    def within(self, crown: Crown) -> _Slopes:
+        """Bound the network's slope wherever the neurons keep the ranges that `crown` has built."""
+        ranges = {step.node: crown.ranges[step.sources[0]] for step in crown.graph.steps}
+        return self._by_zonotopes(crown.graph, crown.inputs.boxes, self._cap, ranges)
 
     def _by_zonotopes(
         self, graph: Graph, boxes: Interval, cap: int, ranges: Mapping[Node, Interval] | None = None

@@ -17,6 +17,7 @@ from verifier.search.slopes.rare.strategies import for_rare_events
 from verifier.search.slopes.state import SlopeState
 from verifier.search.slopes.strategies import Backward, SlopeBranching, confine_to_violations
 from verifier.search.slopes.sweep import Sweep
+from verifier.search.slopes.tails import gentle
 from verifier.search.state import Means, Strategy
 from verifier.search.strategies import (
     SAMPLING_ALONE,
@@ -26,6 +27,7 @@ from verifier.search.strategies import (
     sample_file,
     schedule,
 )
+from verifier.search.tails import TailProofs
 
 _QUICK_SECONDS = 0.15
 _PAPER_SECONDS, _PAPER_UNSTABLE, _PAPER_CELLS = 20.0, 24, 4096
@@ -43,6 +45,8 @@ def auto(state: SlopeState) -> Iterator[None]:
     if not state.witnesses.found and state.slopes.quickly(question.law.support, quick) <= question.k:
         state.partition.clear()
     yield
+    tails = TailProofs(state, sampling, partial(gentle, state))
+    yield from tails.head_start()
     rare = for_rare_events(state, sampling, settings.seed, needs_proof=settings.needs_proof)
     for strategy in (strategy for strategy in rare if strategy.share()):  # these need no compiler
         strategy.step()
@@ -54,7 +58,7 @@ def auto(state: SlopeState) -> Iterator[None]:
         state.sampler.sweep = Sweep(question, state.workers)
     box = state.slopes.box_seconds
     delays: dict[Strategy, float] = {
-        **dict.fromkeys(rare, 0.0),
+        **dict.fromkeys([tails, *rare], 0.0),
         SlopeBranching(state, sampling): box,
         CellBranching(state, sampling): box,
         Backward(state, sampling): 0.05 + box,

@@ -95,7 +95,7 @@ class ValueBounder(Bounder):
         return linear, priced(bound_multiply_adds=operations)
 
     def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
-        crown = Crown(target.after(self._with_relus), Boxes(boxes))
+        crown = Crown(target.after(self.with_relus), Boxes(boxes))
         seconds = sum(crown.build(len(boxes) * BOX_SECONDS / len(crown.graph.steps)))
         return output_bounds(crown), seconds + 2 * len(boxes) * target.size * crown.form_seconds
 

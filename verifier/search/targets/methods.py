@@ -1,6 +1,7 @@
 """The search methods for reachability properties. Each is a generator that yields when the verdict may change."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -20,10 +21,12 @@ from verifier.search.strategies import (
     sample_file,
     schedule,
 )
+from verifier.search.tails import TailProofs
 from verifier.search.targets.neuron_branching import branch_on_neurons
 from verifier.search.targets.pgd import attack
 from verifier.search.targets.question import Reach
 from verifier.search.targets.state import ReachState
+from verifier.search.targets.tails import out_of_reach
 
 _FEW_INPUTS, _SOME_INPUTS = 8, 24
 _STEP_SECONDS = 0.03
@@ -42,13 +45,16 @@ def auto(state: ReachState) -> Iterator[None]:
     if samples:
         sampling.step()
         yield
-        while sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
-            sampling.step()
-            yield
+    tails = TailProofs(state, sampling, partial(out_of_reach, state))
+    yield from tails.head_start()
+    while samples and sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
+        sampling.step()
+        yield
     # Splitting inputs pays only while they are few, whereas splitting neurons works with any number.
     cuts = 1.0 if question.dimension <= _FEW_INPUTS else 0.5 if question.dimension <= _SOME_INPUTS else 1 / 64
     first = _Attempt(state, sampling, attack(state), 1 / 12, early=0.5 if cuts < 1 else 0.0)
     delays: dict[Strategy, float] = {
+        tails: 0.0,
         first: 0.0,
         _Attempt(state, sampling, branch_on_neurons(state), max(1 - cuts, 1 / 32)): 0.01,
         _WeightedBranching(state, sampling, cuts): 0.02 + cuts * state.bounder.box_seconds + (cuts < 1) * 0.2,

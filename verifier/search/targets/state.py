@@ -10,6 +10,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from verifier.probability.distributions.law import Cells
 from verifier.results import Work
+from verifier.search.question import WHOLE
 from verifier.search.state import Means, State
 from verifier.search.targets.bounder import ValueBounder
 from verifier.search.targets.exact import ExactReach
@@ -52,6 +53,8 @@ class ReachState(State):
 
     def clear_root(self, part: int) -> None:
         self.cleared.add(part)
+        if part != WHOLE and self.question.law.around_rows and self.question.eps > 0:
+            self.set_aside(np.array([part]), 0.0)
         if len(self.cleared) == len(self._roots):
             self.partition.clear()
 
