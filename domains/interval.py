@@ -89,8 +89,10 @@ class Interval:
     def __add__(self, other: "Interval") -> "Interval":
         with np.errstate(all="ignore"):
             lower, upper = self.lower + other.lower, self.upper + other.upper
-        # A sum never underflows, so one that comes out as 0 is exact.
-        return Interval.outward(lower, upper)._except(lower == 0, upper == 0, Interval(lower, upper))
+        # Adding 0 is exact. So is a sum that comes out as 0, since a sum never underflows.
+        at_lower = (lower == 0) | (self.lower == 0) | (other.lower == 0)
+        at_upper = (upper == 0) | (self.upper == 0) | (other.upper == 0)
+        return Interval.outward(lower, upper)._except(at_lower, at_upper, Interval(lower, upper))
 
     def __sub__(self, other: "Interval") -> "Interval":
         return self + -other
@@ -109,19 +111,26 @@ class Interval:
         return Interval(lower, upper)
 
     def image(self, operator: Operator) -> "Interval":
-        """The image of each box (a row) under a linear map."""
+        """The image of each box (a row) under a linear map. An end is exactly 0 if all of its terms are."""
         with np.errstate(all="ignore"):
             positive, negative = operator.map(lambda w: w.clip(min=0)), operator.map(lambda w: w.clip(max=0))
             finite = self.rearranged(lambda end: np.where(np.isfinite(end), end, 0.0))
             error = gamma(operator.fan_in + 1) * operator.absolute(finite.magnitude) + TINY
-            lower = positive(finite.lower) + negative(finite.upper) - error
-            upper = positive(finite.upper) + negative(finite.lower) + error
+            lower = positive(finite.lower) + negative(finite.upper)
+            upper = positive(finite.upper) + negative(finite.lower)
+            zero_below, zero_above = lower == 0, upper == 0
+            if zero_below.any() or zero_above.any():
+                # A weight times 0 or 1 cannot underflow, so these sums of |weights| are 0 only if every term is.
+                below, above = (self.lower != 0).astype(float), (self.upper != 0).astype(float)
+                zero_below &= positive(below) - negative(above) == 0
+                zero_above &= positive(above) - negative(below) == 0
+            lower, upper = lower - error, upper + error
             lower[~np.isfinite(lower)], upper[~np.isfinite(upper)] = -np.inf, np.inf
             if not (np.isfinite(self.lower).all() and np.isfinite(self.upper).all()):
                 below, above = np.isinf(self.lower).astype(float), np.isinf(self.upper).astype(float)
                 lower[positive(below) - negative(above) != 0] = -np.inf
                 upper[positive(above) - negative(below) != 0] = np.inf
-        return Interval.outward(lower, upper)
+        return Interval.outward(lower, upper)._except(zero_below, zero_above, Interval.point(np.zeros(())))
 
     def through(
         self, function: Callable[[Array], Array], turns: Sequence[float], allowance: float

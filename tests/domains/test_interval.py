@@ -68,3 +68,12 @@ def test_nan_says_nothing():
     unknown = Interval.around(np.array([np.nan, np.inf, 0.0]), np.array([0.0, 0.0, np.nan]))
     assert (unknown.lower == -np.inf).all()
     assert (unknown.upper == np.inf).all()
+
+
+def test_a_sum_of_zeros_is_exact_and_a_sum_that_underflows_is_not():
+    box = Interval(np.array([[0.0, 0.0, 1e-200]]), np.array([[0.0, 1.0, 1e-200]]))
+    image = box.image(Dense(np.array([[3.0, 0.0, 0.0], [1.0, -2.0, 0.0], [0.0, 0.0, 1e-200]])))
+    moved = image + Interval.point(np.array([0.1, 0.1, 0.0]))
+    assert moved.lower[0, 0] == moved.upper[0, 0] == moved.upper[0, 1] == 0.1
+    assert moved.lower[0, 1] < -1.9
+    assert moved.upper[0, 2] > 0

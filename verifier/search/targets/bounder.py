@@ -95,8 +95,7 @@ class ValueBounder(Bounder):
         return linear, priced(bound_multiply_adds=operations)
 
     def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
-        crown = Crown(target.after(self.with_relus), Boxes(boxes))
-        seconds = sum(crown.build(len(boxes) * BOX_SECONDS / len(crown.graph.steps)))
+        crown, seconds = _built(target.after(self.with_relus), boxes)
         return output_bounds(crown), seconds + 2 * len(boxes) * target.size * crown.form_seconds
 
     def _fill(
@@ -117,6 +116,12 @@ class ValueBounder(Bounder):
         seconds = priced(calls=100, half_space_entries=entries)
         scores = Interval(linear.least[:, : target.size], -linear.least[:, target.size :])
         must, may = target.compare(scores, clauses, owner)
+        tied = np.flatnonzero(may & ~must & target.near_ties(scores, clauses, owner))
+        if len(tied):
+            some, copies = np.unique(owner[tied], return_inverse=True)
+            crown, cost = _built(self.with_relus, boxes[some])
+            must[tied], may[tied] = target.decide(boxes[some], crown.ranges[-1], clauses[tied], copies)
+            seconds += cost
         owner, clauses, must = owner[may], clauses[may], must[may]
         at = owner[:, None], target.sides[clauses]
         rows = HalfSpaces.of(down(linear.constant[at] - target.bounds.upper[clauses]), linear.slopes[at])
@@ -192,6 +197,12 @@ class ValueBounder(Bounder):
         most, failed = share_above(rows).min(axis=1) * excess, share_above(failing).sum(axis=1) * excess
         least = np.where(must | (failed == 0), 1.0, down(1 - failed).clip(min=0))
         return Interval(least * within, up(most).clip(max=1))
+
+
+def _built(graph: Graph, boxes: Interval) -> tuple[Crown, float]:
+    """Compute CROWN's range of every neuron on the boxes. Also return the estimated seconds that it took."""
+    crown = Crown(graph, Boxes(boxes))
+    return crown, sum(crown.build(len(boxes) * BOX_SECONDS / max(1, len(graph.steps))))
 
 
 def _in_blocks(targets: Iterable[tuple[Target, Array]], inputs: int) -> Iterator[tuple[Target, Array]]:

@@ -33,7 +33,10 @@ def branch_on_neurons(state: ReachState) -> Iterator[float]:
         crown = Crown(goal.target.after(graph), inputs)
         for seconds in (_FIRST_BUILD_SECONDS, np.inf) if np.isfinite(box.magnitude).all() else ():
             yield from crown.build(seconds, state.workers.map)
-            if (yield from _Root(state, crown, part, goal).proved()):
+            outputs, places = crown.ranges[len(graph.steps)], np.zeros(len(goal.clauses), int)
+            _, possible = goal.target.decide(box[None], outputs, goal.clauses, places)
+            left = goal._replace(clauses=goal.clauses[possible])
+            if not possible.any() or (yield from _Root(state, crown, part, left).proved()):
                 state.clear_root(part)
             if part in state.cleared or not crown.is_rough:
                 break

@@ -1,6 +1,7 @@
 """Computes a discrete function of the outputs, such as a label, using slower arithmetic where rounding hides it."""
 
 from collections.abc import Callable, Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -83,12 +84,16 @@ class Reader:
         def by_own_error(some: Array) -> Array:
             return rule(some, Interval.around(*with_error(graph, some)))
 
+        def by_intervals(some: Array) -> Array:
+            return rule(some, enclose(graph, Interval.point(some)))
+
         each, open_ = self.point_seconds, values == UNKNOWN
-        # On a deep network every error bound is vast, which a few points are enough to show.
-        large = quick and graph.operations > LARGE_GRAPH and open_.mean() > 0.5
-        if not large or (by_own_error(points[open_][:PROBED]) != UNKNOWN).any():
-            yield _Way(by_own_error, 2 * each)
-            yield _Way(lambda some: rule(some, enclose(graph, Interval.point(some))), 10 * each)
-            if self._question.rational is not None:
-                seconds = self._question.rational.row_seconds
-                yield _Way(lambda some: self.exactly(some, rule), seconds, most=int(EXACT_SECONDS / seconds))
+        ways = [_Way(by_own_error, 2 * each), _Way(by_intervals, 10 * each)]
+        # On a deep network every error bound is vast, and at a tie only intervals are exact. A few points show which.
+        if quick and graph.operations > LARGE_GRAPH and open_.mean() > 0.5:
+            probes = points[np.flatnonzero(open_)[:PROBED]]
+            ways = list(dropwhile(lambda way: (way.read(probes) == UNKNOWN).all(), ways))
+        yield from ways
+        if ways and self._question.rational is not None:
+            seconds = self._question.rational.row_seconds
+            yield _Way(lambda some: self.exactly(some, rule), seconds, most=int(EXACT_SECONDS / seconds))

@@ -8,6 +8,7 @@ from math import gcd, inf, isfinite, lcm, nextafter
 import numpy as np
 from gmpy2 import mpq
 
+from domains.distinct import distinct_rows
 from domains.exact import float_above, float_below, rational
 from domains.interval import Interval
 from domains.rounding import Array
@@ -23,6 +24,7 @@ from verifier.search.targets.reading import UNKNOWN
 
 _MOST_BITS = 900
 _MOST_NUMBERS = 1 << 25
+_TIE = 1e-9  # a gap this small, relative to 1 + the limit, may be nothing but allowances for rounding
 _TRUE = Row({}, Fraction(2**200), Fraction(2**200), False)  # an inequality that pads the shorter clauses
 
 _Direction = tuple[tuple[int, int], ...]
@@ -132,9 +134,9 @@ class Target(Clauses):
         places, clauses = self.meeting(Interval.point(points.astype(np.float64)), self.members)
         if points.dtype == object:
             scores = Interval.point(self.scores(points, outputs.lower))
+            certain, possible = self.compare(scores, clauses, places)
         else:
-            scores = self.enclosed(Interval.point(points), outputs)
-        certain, possible = self.compare(scores, clauses, places)
+            certain, possible = self.decide(Interval.point(points), outputs, clauses, places)
         verdicts = np.zeros(len(points), int)
         verdicts[places[possible]] = UNKNOWN
         verdicts[places[certain]] = 1
@@ -158,14 +160,37 @@ class Target(Clauses):
         `scores[places[i]]` bounds the left-hand sides of the inequalities, for testing `clauses[i]`.
         """
         bounds = (self.exact_bounds if scores.lower.dtype == object else self.bounds)[clauses]
-        lower, upper = (
-            np.hstack([first, -second])[places[:, None], self.sides[clauses]]
-            for first, second in ((scores.lower, scores.upper), (scores.upper, scores.lower))
-        )
+        lower, upper = self._left_sides(scores, clauses, places)
         strict = self.strict[clauses]
         must = np.where(strict, upper < bounds.lower, upper <= bounds.lower)
         may = np.where(strict, lower < bounds.upper, lower <= bounds.upper)
         return np.asarray(must.all(axis=1)), np.asarray(may.all(axis=1))
+
+    def near_ties(self, scores: Interval, clauses: Array, places: Array) -> Array:
+        """Mark the clauses in which a bound on a left-hand side equals the right-hand side, but for rounding."""
+        limits = self.bounds.upper[clauses]
+        gaps = np.abs(np.array(self._left_sides(scores, clauses, places)) - limits)
+        return np.asarray((gaps <= _TIE * (1 + np.abs(limits))).any(axis=(0, 2)))
+
+    def decide(
+        self, boxes: Interval, outputs: Interval, clauses: Array, places: Array
+    ) -> tuple[Array, Array]:
+        """As `compare`, from bounds on the inputs and outputs. Near a tie, the linear forms are bounded exactly.
+
+        That decides an output that equals its threshold, or another output, because the ReLUs that it reads are off.
+        """
+        scores = self.enclosed(boxes, outputs)
+        must, may = self.compare(scores, clauses, places)
+        tied = np.flatnonzero(may & ~must)
+        tied = tied[self.near_ties(scores, clauses[tied], places[tied])]
+        if len(tied):
+            read = [(boxes if reads else outputs)[places[tied]] for reads in self._reads_inputs]
+            ends = np.hstack([end for each in read for end in (each.lower, each.upper)])
+            finite = np.flatnonzero(np.isfinite(ends).all(axis=1))
+            first, copies = distinct_rows(ends[finite])
+            exact, tied = self._exactly_enclosed([each[finite[first]] for each in read]), tied[finite]
+            must[tied], may[tied] = self.compare(exact, clauses[tied], copies.ravel())
+        return must, may
 
     def clauses_at(self, point: Array) -> Array:
         """Return the clauses whose input boxes contain a rational point, decided exactly."""
@@ -177,6 +202,18 @@ class Target(Clauses):
             )
 
         return np.flatnonzero(np.array([holds(box) for box in self.exact_boxes])[self.group])
+
+    def _left_sides(self, scores: Interval, clauses: Array, places: Array) -> tuple[Array, Array]:
+        """Return lower and upper bounds on the left-hand sides, each of shape (clause, inequality)."""
+        at = places[:, None], self.sides[clauses]
+        return np.hstack([scores.lower, -scores.upper])[at], np.hstack([scores.upper, -scores.lower])[at]
+
+    def _exactly_enclosed(self, read: list[Interval]) -> Interval:
+        """Return the exact range of each linear form, in rationals, from finite bounds on what each matrix reads."""
+        exact = [each.rearranged(rational) for each in read]
+        centre = self._exact_node(*((each.lower + each.upper) / 2 for each in exact))
+        radius = self._exact_node.map(np.abs)(*((each.upper - each.lower) / 2 for each in exact))
+        return Interval(centre - radius, centre + radius)
 
     @cached_property
     def _exact_node(self) -> Affine:
