@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
+from frontends.errors import InputError
 from frontends.extras import require
 from frontends.network import Network
 from frontends.stopping import polling
@@ -11,6 +12,7 @@ from verifier.api import effort, measures, sanity
 from verifier.api.requests.shared import Distance, Statistics, Threads
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
+from verifier.probability.distributions.change_law import ChangeLaw
 from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.search.arithmetic import decide
 from verifier.search.loop import Outcome, before_search
@@ -68,6 +70,7 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
             question = ask()
         except StoppedError as stop:
             return before_search(stop.reason, settings, clock)
+        _check_noise(question, settings)
         if settings.scheduler is None:
             return decide(question, settings, clock)
         with clock.paused():
@@ -75,3 +78,13 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
         from verifier.cluster.spreading import ClusterSearch
 
         return decide(question, settings, clock, ClusterSearch(settings.scheduler))
+
+
+def _check_noise(question: Question, settings: Settings) -> None:
+    """Refuse what cannot be asked about noise that does not fill a ball."""
+    if question.law.fills_balls:
+        return
+    if settings.method in ("paper", "smt"):
+        raise InputError(f"method {settings.method} is for uniform noise; use the default method")
+    if question.eps == 0 and not isinstance(question.law, ChangeLaw):
+        raise InputError("normal noise can reach any input, so it has no worst case; give an eps above 0")

@@ -120,6 +120,8 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
     own = own or replace(options, data=request.reference)
     if any(getattr(each, "fit", None) for each in (options, own)):
         raise InputError("`fit` gives a density, and here the rows themselves are needed; leave it out")
+    if any(getattr(each, "noise", None) for each in (options, own)):
+        raise InputError("`noise` changes the rows, and here the rows themselves are needed; leave it out")
     if own.data_scale not in (None, options.data_scale):
         raise InputError("the reference is scaled like the data; give the scale there")
     data = None if options.data is None else open_data(options.data, options, network)

@@ -15,7 +15,7 @@ from frontends.network import Network
 from frontends.vnnlib import input_box, read_vnnlib
 from verifier.api import examples
 from verifier.api.extents import Extent, extent_of_columns
-from verifier.api.requests.sources import DataFile, DistributionOptions
+from verifier.api.requests.sources import DataFile, DistributionOptions, RowOptions
 from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.probability.distributions import Data, Distribution, Normal, Uniform, as_distribution, fit
 from verifier.probability.distributions.columns import Columns
@@ -60,6 +60,7 @@ def read_inputs(given: Any, network: Network) -> Inputs:
             return _around_rows(options, network)
         case Data():
             examples.check_channels(given, network)
+            return Inputs(given._for_input(examples.shape_of(network)))
     return Inputs(as_distribution(given))
 
 
@@ -93,11 +94,15 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
         # On a busy machine the threads of BLAS wait for each other far longer than the work takes.
         with SINGLE_THREADED_BLAS:
             distribution = fit(rows, fitted)
-    elif options.bounds is not None and dataset.one_hot:
-        box = widened_box(limits(options.bounds), size, "bounds")
-        distribution = Data(rows, bounds=(np.where(numeric, box.lower, 0), np.where(numeric, box.upper, 1)))
     else:
-        distribution = Data(rows, bounds=options.bounds)
+        bounds = options.bounds
+        if bounds is not None and dataset.one_hot:
+            box = widened_box(limits(bounds), size, "bounds")
+            bounds = np.where(numeric, box.lower, 0), np.where(numeric, box.upper, 1)
+        noise = options.noise if isinstance(options, RowOptions) else None
+        distribution = Data(rows, bounds=bounds, noise=noise or "uniform")._for_input(
+            examples.shape_of(network)
+        )
     distribution = with_source(
         distribution,
         path=dataset.source,

@@ -10,14 +10,14 @@ from frontends.data.numbers import Notation
 from frontends.errors import InputError, inside
 from verifier.api.requests import parsing
 from verifier.api.requests.options import Texts
-from verifier.api.requests.sources import DISTRIBUTIONS, DataFile
+from verifier.api.requests.sources import DISTRIBUTIONS, RowOptions
 from verifier.batch import cells, columns
 from verifier.batch.columns import COLUMNS, OF_EVERY_JOB, TAKEN
 
 AXES = ("model", "specification", "delta", "k", "eps")
 """The options whose values form a grid, with a job for each combination. The last varies fastest."""
 
-WITH_DATA = ("fit", *(each.name for each in fields(DataFile)))
+WITH_DATA = ("fit", *(each.name for each in fields(RowOptions)))
 
 
 def read_defaults(options: Mapping[str, Any]) -> Texts:
@@ -62,7 +62,7 @@ def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
         offered = _without(offered, ("k", "output_units") if by_label else ("decision",))
     if command == "spec":
         sampled = any(map(float, said.get("eps", ())))
-        offered = _without(offered, ("bounds",) if sampled else ("bounds", *DISTRIBUTIONS))
+        offered = _without(offered, ("bounds", "noise", *(() if sampled else DISTRIBUTIONS)))
     if "data" not in offered | own:
         offered = _without(offered, WITH_DATA)
     if by_label and command == "robustness":

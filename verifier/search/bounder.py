@@ -81,7 +81,7 @@ class Bounder(ABC):
         self._compiles = rectified is not None and fits_kernel(rectified)
         self._useful_symbols = graph.input_size + (relu_count(rectified) if rectified else 2 * graph.entries)
         self._cap = self._affordable_symbols(BOX_SECONDS)
-        self.box_seconds = self._zonotope_seconds(self._cap)
+        self.box_seconds = self.zonotope_seconds(self._cap)
         """A first guess at the cost of bounding one box, in estimated seconds."""
         if self._compiles:  # as if every ReLU were unstable
             symbols, relus = self._useful_symbols, self._useful_symbols - graph.input_size
@@ -125,10 +125,10 @@ class Bounder(ABC):
         return Twin(Zonotope.of_box(boxes, value_cap), step)
 
     def _affordable_symbols(self, seconds: float) -> int:
-        by_time = int(seconds / (self._zonotope_seconds(1) - self._zonotope_seconds(0)))
+        by_time = int(seconds / (self.zonotope_seconds(1) - self.zonotope_seconds(0)))
         return min(self._useful_symbols, by_time, _MOST_ELEMENTS // self._graph.width)
 
-    def _zonotope_seconds(self, symbols: int) -> float:
+    def zonotope_seconds(self, symbols: int) -> float:
         """Estimate the seconds to bound one box by a zonotope. The centre and bounds cost as much as 20 `symbols`."""
         per_symbol = priced(
             multiply_adds=2 * self._graph.operations, generator_entries=self._graph.entries + 1

@@ -27,7 +27,5 @@ def at_rows(question: Question, most: float, rng: np.random.Generator) -> Iterat
         return
     parts = rng.permutation(law.parts)[: int(min(most, law.parts))]
     for block in blocks(len(parts), 16 * len(question.units)):
-        rows, pairs = law.pinned(parts[block]), law.draw_anywhere(len(parts[block]), rng)
-        assert rows is not None
-        steps = np.where(pairs.accepted[:, None], pairs.x_prime - pairs.x, 0)
-        yield rows, (rows + steps).clip(law.support.lower, law.support.upper)
+        pairs = law.draw(law.rows_as_cells(parts[block]), rng)
+        yield pairs.x, np.where(pairs.accepted[:, None], pairs.x_prime, pairs.x)

@@ -148,7 +148,8 @@ class Question(ABC):
         """Decide exactly whether one pair, of floats or rationals, is close and agrees on all fixed inputs."""
         step = (rational(x_prime) - rational(x)) / rational(self.units)
         still = not step[~self.law.moving].any()
-        return bool(still and not longer(step, rational(np.array([self.longest])), self.norm))
+        is_unlimited = self.longest == inf
+        return still and (is_unlimited or not longer(step, rational(np.array([self.longest])), self.norm))
 
     def hull(self, cells: Cells) -> Interval:
         """Return the input box to analyse for each set of pairs in `cells`. By default it contains both x and x'."""

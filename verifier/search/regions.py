@@ -27,7 +27,7 @@ def regions(state: State) -> tuple[Region, ...]:
     question, partition = state.question, state.partition
     if partition.is_empty:
         return ()
-    if question.graph is None or partition.aside or not partition.fits_memory:
+    if question.graph is None or partition.aside or not (partition.fits_memory and question.law.fills_balls):
         return (_cell(question, question.law.support),)
     most = int(np.clip(_MOST_COORDINATES // len(question.units), 1, _MOST_BOXES))
     with suppress(StoppedError):
@@ -81,8 +81,9 @@ def _cell(question: Question, anchors: Interval) -> Region:
 
     def rows() -> Iterator[tuple[Rational, dict[int, Rational]]]:
         for i in range(inputs):
-            reach = mpq(question.longest) * mpq(float(question.step_scales[i]))
-            yield from ((reach, {i: sign, inputs + i: -sign}) for sign in (1, -1))
+            if isfinite(question.longest):
+                reach = mpq(question.longest) * mpq(float(question.step_scales[i]))
+                yield from ((reach, {i: sign, inputs + i: -sign}) for sign in (1, -1))
             ends = ({i: 1}, law.support), ({inputs + i: 1}, law.support)
             for form, box in (*ends, ({i: 1 - t, inputs + i: t}, anchors)):
                 for sign, end in ((1, float(box.lower[i])), (-1, float(box.upper[i]))):

@@ -99,6 +99,20 @@ class DataFile(Options):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class RowOptions(DataFile):
+    """The options that name a data set, and say how its rows are perturbed."""
+
+    noise: Annotated[
+        Literal["uniform", "normal", "brightness", "contrast", "shift"] | None,
+        _input(
+            "",
+            "How a row changes: uniform within D, normal with deviation D, or as a whole image by up to D.",
+            otherwise="uniform",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Laws(Options):
     uniform: Annotated[
         Range | None,
@@ -115,7 +129,7 @@ class _Laws(Options):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class DistributionOptions(DataFile, _Laws):
+class DistributionOptions(RowOptions, _Laws):
     """The options that give the input distribution. Only one distribution may be given."""
 
     def check_together(self) -> None:
@@ -131,6 +145,8 @@ class DistributionOptions(DataFile, _Laws):
             raise InputError(
                 "--bounds cuts the balls around rows, and --fit replaces those; keep one of them"
             )
+        if self.fit and self.noise:
+            raise InputError("--noise changes the rows, and --fit replaces those; keep one of them")
         if self.fit and self.categorical:
             raise InputError(
                 "--fit needs continuous inputs, and --categorical gives one-hot ones; keep one of them"

@@ -11,7 +11,7 @@ from frontends.errors import InputError
 from verifier.api.requests import checks, parsing, shared
 from verifier.api.requests.options import File, Keyword, MissingOptionError, Option, Section
 from verifier.api.requests.shared import DELTA, EPS, Distance, Search, Statistics, Verification, written
-from verifier.api.requests.sources import DataFile, ModelFiles
+from verifier.api.requests.sources import DataFile, ModelFiles, RowOptions
 
 _SPECIFICATION = Option(
     "FILE.vnnlib", "A VNN-LIB 1 file, which says what is unsafe.", Section.ARGUMENTS, file=File.READ
@@ -114,7 +114,7 @@ class LocalRequest(Verification, Statistics, Distance):
 
     network: shared.OneModel
     data: Annotated[
-        Any, Keyword("Rows, the path of a file of them, or Data, whose bounds cut the balls.", DataFile)
+        Any, Keyword("Rows, the path of a file of them, or Data, whose bounds cut the balls.", RowOptions)
     ]
     _: KW_ONLY
     delta: Annotated[float, DELTA]

@@ -103,11 +103,12 @@ class NormalNoise(Noise):
             own = rows[forms.boxes == box]
             variance[forms.boxes == box] = np.vecdot(own @ self.covariances[box], own)
         # No covariance exceeds the product of its two deviations, which bounds the terms that were rounded.
-        return variance + gamma(2 * rows.shape[1] + 8) * forms.dot(self._deviations, absolute=True) ** 2
+        error = gamma(2 * rows.shape[1] + 8) * forms.dot(self._deviations, absolute=True) ** 2
+        return np.asarray(variance + error)
 
     @cached_property
     def _deviations(self) -> Array:
-        return np.sqrt(self.variances) * (1 + gamma(2))
+        return np.asarray(np.sqrt(self.variances) * (1 + gamma(2)))
 
 
 def log_growth(rates: Array) -> Array:

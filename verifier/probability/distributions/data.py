@@ -1,7 +1,8 @@
 """The distribution `Data`, which draws inputs around the rows of a data set."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from numbers import Real
@@ -13,14 +14,26 @@ from numpy.typing import ArrayLike
 
 from domains.interval import Interval
 from domains.rounding import Array
+from frontends.data.pixels import ImageLayout
 from frontends.errors import InputError
 from verifier.probability.distributions import parameters
+from verifier.probability.distributions.change_law import ChangeLaw
+from verifier.probability.distributions.changes import CHANGES
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.data_law import DataLaw
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
 from verifier.probability.distributions.parameters import LARGEST, Bounds, blocks, require_width, widened_box
 from verifier.probability.distributions.points import RowPoints
 from verifier.probability.distributions.source import column_names, frame_as_table, refuse_set, refuse_text
+
+NoiseKind = Literal["uniform", "normal", "brightness", "contrast", "shift"]
+_NOISES = {
+    "uniform": "",
+    "normal": ", with normal noise",
+    "brightness": ", with a change of brightness",
+    "contrast": ", with a change of contrast",
+    "shift": ", with a shift",
+}
 
 ColumnChoice = str | int | Sequence[str | int] | None
 
@@ -39,6 +52,9 @@ class Data(Distribution):
     These arguments select a table's columns by name or index, as on the command line: `columns` (the inputs), `ignore`,
     `label`, `categorical` (to one-hot encode) and `numeric` (never treated as flags). `names` replaces the column
     names, and `header` and `encoding` describe a file. `fit` replaces the rows with a density fitted to them.
+
+    `noise` says how else x' may come from x. "normal" adds noise of deviation delta to each input. "brightness",
+    "contrast" and "shift" change the whole image by a uniform amount up to delta. These are clipped to the bounds.
     """
 
     rows: Array
@@ -49,6 +65,8 @@ class Data(Distribution):
     _scaled: Columns | None = field(repr=False)
     _stated: Mapping[str, Any] = field(repr=False)
     """The scale and the bounds, and as `data` any rows from before the scale. Coverage and generation need those."""
+    _noise: NoiseKind = field(repr=False, default="uniform")
+    _image: ImageLayout | None = field(repr=False, default=None)
     _unread: Mapping[str, Any] | None = field(repr=False, default=None)
     """The arguments, if reading must wait for the model. `rows` is then the source, and other fields are unset."""
 
@@ -67,13 +85,20 @@ class Data(Distribution):
         header: bool | None = None,
         encoding: str | None = None,
         fit: Literal["normal", "mixture"] | None = None,
+        noise: NoiseKind = "uniform",
     ) -> None:
+        if not (isinstance(noise, str) and noise in _NOISES):
+            raise InputError(f"noise is {noise!r}; it must be one of {', '.join(_NOISES)}")
         options = {"columns": columns, "ignore": ignore, "label": label, "categorical": categorical}
         options |= {"numeric": numeric, "names": names, "header": header, "encoding": encoding}
         given = {name: _option(name, value) for name, value in options.items() if value is not None}
         box = parameters.limits(bounds)
         ends = None if bounds is None else (box.lower, box.upper)
-        stated = {"data_scale": _checked_scale(scale), "bounds": ends}
+        stated = {
+            "data_scale": _checked_scale(scale),
+            "bounds": ends,
+            "noise": None if noise == "uniform" else noise,
+        }
         if given or fit is not None or isinstance(rows, str | PathLike):
             source = _snapshot(rows, list(given))
             vars(self).update(rows=source, _unread={"data": source, "fit": fit, **stated, **given})
@@ -99,18 +124,39 @@ class Data(Distribution):
         if table.flags.writeable:
             table = table.copy()
             table.flags.writeable = False
-        vars(self).update(rows=table, _limits=box, _hull=hull, _stated=stated)
+        vars(self).update(rows=table, _limits=box, _hull=hull, _stated=stated, _noise=noise)
+
+    def _for_input(self, shape: Sequence[int]) -> "Data":
+        """Return a copy that knows the layout of its images, from the shape of the model's input or else its own."""
+        layouts = filter(None, map(ImageLayout.of, (shape, self._shape)))
+        twin = copy(self)
+        vars(twin)["_image"] = min(layouts, key=lambda layout: layout.guessed, default=None)
+        return twin
 
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         require_width(self.rows.shape[1], closeness.size, "each row of the data")
-        return DataLaw(closeness, self.rows, self._hull, widened_box(self._limits, closeness.size, "bounds"))
+        around = closeness, self.rows, self._hull, widened_box(self._limits, closeness.size, "bounds")
+        if self._noise == "normal":
+            from verifier.probability.distributions.normal_noise import (
+                NormalNoiseLaw,  # SciPy is slow to import
+            )
+
+            return NormalNoiseLaw(*around)
+        if self._noise in CHANGES:
+            return ChangeLaw(*around, CHANGES[self._noise](closeness.delta, closeness.units, self._image))
+        return DataLaw(*around)
 
     def _point_law(self, size: int) -> PairLaw:
         require_width(self.rows.shape[1], size, "each row of the data")
+        if self._noise != "uniform":
+            raise InputError("noise changes the rows, and here they are taken as they are; leave it out")
         return RowPoints(self.rows, self._hull)
 
     def _each_row(self) -> Iterator[Distribution]:
-        return (Data(row[None], bounds=(self._limits.lower, self._limits.upper)) for row in self.rows)
+        for row in self.rows:
+            alone = Data(row[None], bounds=(self._limits.lower, self._limits.upper), noise=self._noise)
+            vars(alone)["_image"] = self._image
+            yield alone
 
     def _columns(self) -> Columns:
         as_bytes = self.rows.dtype == np.uint8
@@ -132,12 +178,16 @@ class Data(Distribution):
     def _record(self) -> dict[str, Any]:
         count = len(self.rows)
         where = "around this row" if count == 1 else f"around these {count} rows"
+        noise: dict[str, Any] = {} if self._noise == "uniform" else {"noise": self._noise}
+        if self._noise in ("contrast", "shift") and (image := self._image) is not None:
+            noise["image"] = {name: value for name, value in asdict(image).items() if name != "guessed"}
         return {
             "kind": "data",
-            "description": where + parameters.worded_bounds(self._limits),
+            "description": where + _NOISES[self._noise] + parameters.worded_bounds(self._limits),
             "rows": count,
             "sha256": self._sha256,
             "bounds": parameters.recorded_bounds(self._limits),
+            **noise,
         }
 
 

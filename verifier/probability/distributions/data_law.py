@@ -11,16 +11,17 @@ from domains.norms import length
 from domains.rounding import UNIT, Array, up
 from verifier.engine.crown.noise import Noise, UniformNoise
 from verifier.probability.distributions.ball import log_volume, uniform_in_ball
-from verifier.probability.distributions.boxed import BoxedLaw, has_volume, product
-from verifier.probability.distributions.cut_ball import draw_in_cut_ball, tilts_for
-from verifier.probability.distributions.law import Cells, Closeness, Components, Draw, Pairs
-from verifier.probability.distributions.parameters import blocks
-from verifier.probability.distributions.row_noise import (
+from verifier.probability.distributions.ball_noise import (
     ball_excess,
     in_ball,
     shortest_in_ball,
     shortest_in_cube,
 )
+from verifier.probability.distributions.boxed import has_volume, product
+from verifier.probability.distributions.cut_ball import draw_in_cut_ball, tilts_for
+from verifier.probability.distributions.law import Cells, Closeness, Components, Draw, Pairs
+from verifier.probability.distributions.parameters import blocks
+from verifier.probability.distributions.row_law import RowLaw
 
 if TYPE_CHECKING:
     from verifier.probability.distributions.latent import Latent
@@ -28,19 +29,15 @@ if TYPE_CHECKING:
 _MOST_KEPT = 1 << 21
 
 
-class DataLaw(BoxedLaw):
+class DataLaw(RowLaw):
     """The distribution of pairs around data: x is a random row, and x' is uniform on the ball of radius delta about x.
 
     Branch and bound starts with one box per row, which contains x'. It may not split the boxes if the input bounds clip
     a 1-norm or 2-norm ball, since the volume of a clipped ball is unknown.
     """
 
-    anchor = 1.0
-
     def __init__(self, closeness: Closeness, rows: Array, hull: Interval, bounds: Interval) -> None:
-        super().__init__(closeness, bounds, hull.magnitude)
-        self.require_spread(bounds.upper - bounds.lower)
-        self._rows, self._bounds, self.parts = rows, bounds, len(rows)
+        super().__init__(closeness, rows, hull, bounds)
         around = self.grown(hull)
         self.support = around.meet(bounds)
         inside = bounds.contains(around.lower) & bounds.contains(around.upper)
@@ -49,9 +46,6 @@ class DataLaw(BoxedLaw):
         self.draw_cost = 15 if self._cut else 1.5
         # Filled on demand. A tilt depends on its row alone, so threads that race write the same value.
         self._tilts = np.full(len(rows), np.nan)
-
-    def pinned(self, part: Array) -> Array:
-        return self._rows[part].astype(np.float64, copy=False)
 
     def latent(self) -> "Latent":
         from verifier.probability.distributions.latent import DataLatent  # SciPy is slow to import
@@ -78,9 +72,6 @@ class DataLaw(BoxedLaw):
         else:
             shares = shortest_in_ball(int(self.moving.sum()), surprise)
         return shares * self.closeness.delta
-
-    def roots(self) -> Cells:
-        return self.rows_as_cells(np.arange(self.parts))
 
     def rows_as_cells(self, part: Array) -> Cells:
         return Cells(self._around(self.pinned(part)), part)
@@ -156,18 +147,6 @@ class DataLaw(BoxedLaw):
     def _rooms(self) -> Array | None:
         return self._room(np.arange(self.parts)) if self._rows.size <= _MOST_KEPT else None
 
-    def admits(self, x: Array, x_prime: Array) -> Array:
-        order, prints = self._index
-        found = np.searchsorted(prints, _fingerprints(x)).clip(max=self.parts - 1)
-        admitted: Array = (self.pinned(order[found]) == x).all(axis=1) & super().admits(x, x_prime)
-        return admitted
-
-    @cached_property
-    def _index(self) -> tuple[Array, Array]:
-        prints = np.concatenate([_fingerprints(self._rows[block]) for block in blocks(*self._rows.shape)])
-        order = np.argsort(prints)
-        return order, prints[order]
-
     def _around(self, x: Array) -> Interval:
         return self.grown(Interval.point(x)).meet(self._bounds)
 
@@ -239,10 +218,3 @@ def _uniform_in(box: Interval, rng: np.random.Generator) -> Array:
     points *= box.upper - box.lower
     points += box.lower
     return points
-
-
-def _fingerprints(rows: Array) -> Array:
-    bits = (rows.astype(np.float64) + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
-    odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
-    prints: Array = ((bits ^ (bits >> 32)) * odd).sum(axis=1)  # the shift mixes exponents into low bits
-    return prints

@@ -204,6 +204,23 @@ class DataLatent(Latent):
         return np.nan_to_num(steps, posinf=0, neginf=0), np.nan_to_num(slope, posinf=0, neginf=0), accepted
 
 
+class NoiseLatent(Latent):
+    """Maps standard normal numbers to pairs (data row, row with normal noise)."""
+
+    def __init__(self, law: BoxedLaw) -> None:
+        super().__init__(law, 0)
+
+    def __call__(self, z: Array, part: Array) -> Image:
+        law, x = self._law, self._law.pinned(part)
+        assert x is not None
+        x_prime = (x + law.scaled(z[:, self.step])).clip(law.support.lower, law.support.upper)
+
+        def pull(_: Array, second: Array) -> Array:
+            return self._pulled(second[:, :0], second, np.ones(1))
+
+        return Image(x, x_prime, np.zeros(len(z)), pull)
+
+
 def _evenly(z: Array) -> tuple[Array, Array]:
     """Maps standard normal numbers to uniform ones on [-1, 1], and returns the derivatives too."""
     return special.erf(z / math.sqrt(2)), 2 * np.exp(bell.LOG_PEAK - z * z / 2)

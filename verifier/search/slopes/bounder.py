@@ -42,7 +42,7 @@ class SlopeBounder(Bounder):
 
     def quickly(self, box: Interval, seconds: float) -> float:
         """Return a Lipschitz bound on one box, from about `seconds` of work in NumPy, so that Numba need not load."""
-        if self._zonotope_seconds(0) > seconds:
+        if self.zonotope_seconds(0) > seconds:
             return np.inf
         self.boxes += 1
         return float(self._by_zonotopes(self._graph, box[None], self._affordable_symbols(seconds)).slope[0])
@@ -142,5 +142,5 @@ class SlopeBounder(Bounder):
         difference = propagate(graph, self._start(boxes, cap, cap), observe, narrow).difference
         with np.errstate(all="ignore"):
             slope = difference.longest(self._question.norm)
-        seconds = priced(calls=100 * len(graph.steps)) + len(boxes) * self._zonotope_seconds(cap)
+        seconds = priced(calls=100 * len(graph.steps)) + len(boxes) * self.zonotope_seconds(cap)
         return _Slopes(slope, unstable, influence, boxes, [], seconds)

@@ -10,7 +10,9 @@ from frontends.errors import InputError
 from verifier.engine.branch_and_bound import BranchAndBound
 from verifier.engine.input_splits import box_of
 from verifier.search.bounder import Finding
+from verifier.search.changes import for_changes
 from verifier.search.partition import HeaviestFirst
+from verifier.search.slopes.changes import stays_gentle
 from verifier.search.slopes.exact import MOST_INPUTS
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.rare.strategies import for_rare_events
@@ -54,6 +56,10 @@ def auto(state: SlopeState) -> Iterator[None]:
     while sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
         sampling.step()
         yield
+    if not question.law.fills_balls:
+        changes = for_changes(state, sampling, partial(stays_gentle, question))
+        yield from schedule({**dict.fromkeys([tails, *rare, *changes], 0.0), sampling: 0.03})
+        return
     if Sweep.applies_to(question):
         state.sampler.sweep = Sweep(question, state.workers)
     box = state.slopes.box_seconds

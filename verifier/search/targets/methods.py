@@ -9,6 +9,7 @@ import numpy as np
 from frontends.errors import InputError
 from verifier.costs import priced
 from verifier.search.bounder import Finding
+from verifier.search.changes import for_changes
 from verifier.search.input_branching import InputBranching
 from verifier.search.state import Means, Strategy
 from verifier.search.strategies import (
@@ -22,6 +23,7 @@ from verifier.search.strategies import (
     schedule,
 )
 from verifier.search.tails import TailProofs
+from verifier.search.targets.changes import stays_safe
 from verifier.search.targets.neuron_branching import branch_on_neurons
 from verifier.search.targets.pgd import attack
 from verifier.search.targets.question import Reach
@@ -42,6 +44,7 @@ def auto(state: ReachState) -> Iterator[None]:
     sampling = Sampling(state, can_settle=question.eps > 0 and not needs_proof)
     # Cells bound an unsafe set from both sides. For labels, only a sample can tell that no proof will come.
     samples = not (question.exhaustive or (needs_proof and question.reaching_violates))
+    samples |= not question.law.fills_balls  # nothing else looks for a counterexample there
     if samples:
         sampling.step()
         yield
@@ -50,6 +53,10 @@ def auto(state: ReachState) -> Iterator[None]:
     while samples and sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
         sampling.step()
         yield
+    if not question.law.fills_balls:
+        changes = for_changes(state, sampling, partial(stays_safe, question))
+        yield from schedule({tails: 0.0, **dict.fromkeys(changes, 0.0), sampling: 0.03})
+        return
     # Splitting inputs pays only while they are few, whereas splitting neurons works with any number.
     cuts = 1.0 if question.dimension <= _FEW_INPUTS else 0.5 if question.dimension <= _SOME_INPUTS else 1 / 64
     first = _Attempt(state, sampling, attack(state), 1 / 12, early=0.5 if cuts < 1 else 0.0)

@@ -21,8 +21,10 @@ def out_of_reach(
         graph, sides = target.after(state.bounder.with_relus), np.unique(target.sides[target.used])
         bounds = TailBounds(graph, components.noise(parts[places]), surprise[places])
         yield from bounds.build(state.workers.map)
-        owner, clauses = target.meeting(bounds.crown.inputs.boxes, target.boxes)
+        boxes, outputs = bounds.crown.inputs.boxes, bounds.crown.ranges[len(state.bounder.with_relus.steps)]
+        owner, clauses = target.meeting(boxes, target.boxes)
         _, may_hold = target.compare(bounds.outputs(sides), clauses, owner)
+        may_hold &= target.decide(boxes, outputs, clauses, owner)[1]  # exact where an output is constant
         proved[np.delete(places, owner[may_hold])] = True
         yield priced(calls=100) + len(places) * len(sides) * bounds.crown.form_seconds
     return proved

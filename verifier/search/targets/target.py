@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from math import gcd, inf, isfinite, lcm, nextafter
 
 import numpy as np
@@ -12,6 +12,7 @@ from domains.distinct import distinct_rows
 from domains.exact import float_above, float_below, rational
 from domains.interval import Interval
 from domains.rounding import Array
+from domains.zonotope import Zonotope
 from frontends.errors import InputError
 from frontends.ir import INPUT, Affine, Dense, Graph
 from frontends.stopping import with_checkpoints
@@ -153,6 +154,11 @@ class Target(Clauses):
     def enclosed(self, boxes: Interval, outputs: Interval) -> Interval:
         """Bound the linear forms of the inequalities, given bounds on the inputs and on the outputs."""
         return VALUES[Affine](self._node, *(boxes if reads else outputs for reads in self._reads_inputs))
+
+    def on_zonotopes(self, inputs: Zonotope, outputs: Zonotope) -> Interval:
+        """Bound the linear forms of the inequalities, given zonotopes of the inputs and outputs with shared symbols."""
+        read = (inputs if reads else outputs for reads in self._reads_inputs)
+        return reduce(Zonotope.__add__, map(Zonotope.image, read, self._node.operators)).bounds
 
     def compare(self, scores: Interval, clauses: Array, places: Array) -> tuple[Array, Array]:
         """Return two masks: which of `clauses` certainly hold, and which possibly hold.
