@@ -352,6 +352,8 @@ class CheckedClaim:
     pieces: Mapping[str, int]
     """The numbers of input subregions proved safe by bounds (`bounded`) or case splits (`solved`), or left `open`."""
     open_mass: float | None
+    tail_mass: float
+    """A proved bound on the probability of the violations in the pieces that count as `bounded`. Often it is 0."""
     draws: int
     hits: int
     doubtful: int

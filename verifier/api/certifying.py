@@ -68,7 +68,9 @@ class Certifier:
         if settings.progress is not None:
             settings.progress(Progress(result.probability, result.work, stage="making the certificate"))
         claims = [
-            writing.Claim(*o.reached, o.counterexample, o.rational_pair, o.work, function_of(o.arithmetic))
+            writing.Claim(
+                *o.reached, o.counterexample, o.rational_pair, o.work, function_of(o.arithmetic), o.tails
+            )
             for o in found
         ]
         preparing = poll_of(Clock.with_left(timeout, self._cancel, left))

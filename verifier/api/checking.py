@@ -153,6 +153,7 @@ def _claims(found: Audit, stated: Mapping[str, Any]) -> Iterator[CheckedClaim]:
             reason=each.reason or None,
             pieces={"bounded": each.bounded, "solved": each.solved, "open": each.open},
             open_mass=each.mass,
+            tail_mass=each.excused,
             **asdict(each.tally),
         )
 

@@ -50,11 +50,16 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
             "(in Python, `numeric` of Data). To flip a flag, give it a bernoulli law in --dist"
         )
     reach = closeness.delta * closeness.units[~closeness.fixed].max(initial=0)
-    if columns.are_pixels and not columns.scale_is_stated and 0 < reach < 1:
+    # The delta of these two is not in the pixels' units, so it says nothing of their scale.
+    is_relative = (
+        distribution._record().get("noise") in ("contrast", "shift") if columns.are_pixels else False
+    )
+    if columns.are_pixels and not columns.scale_is_stated and (is_relative or 0 < reach < 1):
+        small = "" if is_relative else f", and delta moves each by {reach:g}, less than one shade"
         white = 2 ** max(int(columns.hull.upper.max()).bit_length(), 8) - 1
         raise InputError(
             f"the data looks like raw pixels, whole numbers from {columns.hull.lower.min():g} to "
-            f"{columns.hull.upper.max():g}, and delta moves each by {reach:g}, less than one shade; give "
+            f"{columns.hull.upper.max():g}{small}; give "
             f"{_SCALE.format(f'1/{white}')}, or a scale of 1 if the model takes them as they are"
         )
     if not units_are_stated and (unequal := _unequal_columns(columns, closeness)) is not None:

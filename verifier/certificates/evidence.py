@@ -1,6 +1,6 @@
 """Gathers the evidence for one claim of a certificate, and predicts whether the checker will confirm it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import inf, log
 from typing import Any, NamedTuple
@@ -11,8 +11,11 @@ from frontends.ir import Array
 from frontends.stopping import polling
 from verifier.certificates.growing import Tree
 from verifier.checker.claims import check_counterexample
+from verifier.checker.likely import by_tails
+from verifier.checker.noises import Changed, Noisy
 from verifier.checker.outcomes import Poll, RefusedError, StoppedError, UndecidedError
 from verifier.checker.pieces import OPEN
+from verifier.checker.properties import Lipschitz
 from verifier.checker.question import Question
 from verifier.checker.runs import InFile
 from verifier.checker.safety import Map
@@ -21,6 +24,7 @@ from verifier.results import Probability
 
 _FEW_INPUTS = 16  # with more, halving each once takes more pieces than can be bounded
 _QUICK_SECONDS, _LONG_SECONDS = 1.0, 300.0
+_SHORTEST_CHANGES = 1e-6  # about the share of the changes that are lost in the rounding of the outputs
 _NEEDED = 7.0  # roughly the log of the martingale value at which the checker's sequential test decides
 
 Limit = Callable[[float], Poll]
@@ -56,6 +60,39 @@ class Gatherer:
     def __init__(self, question: Question, p: Probability, *, wants_proof: bool, needs_proof: bool) -> None:
         self._question, self._prop, self._law = question, question.property, question.property.law
         self._p, self._wants_proof, self._needs_proof = p, wants_proof, needs_proof
+
+    def without_partition(
+        self, tails: Sequence[tuple[int, float]], each: Map, limit: Limit
+    ) -> tuple[dict[str, Any], str | None] | None:
+        """Returns a claim's fields for tail bounds or for a change of an image, and why they may not be confirmed.
+
+        `tails` lists what the search has proved about each data row or other component. Returns None if the claim needs
+        a partition instead. The checker's bounds are slow, so only a few of the tail bounds are tried here.
+        """
+        eps, law, prop = self._question.eps, self._law, self._prop
+        if isinstance(prop, InFile):
+            return None
+        needs_bounds = self._p.upper <= eps and (
+            self._wants_proof or self._sampling_seconds(1.0) > _QUICK_SECONDS
+        )
+        if isinstance(law, Changed) and needs_bounds:
+            is_stuck = isinstance(prop, Lipschitz) and law.dimension == 1 and eps < _SHORTEST_CHANGES
+            return {
+                "amounts": True
+            }, "Its bounds cannot tell the slope of the smallest changes." if is_stuck else None
+        if not any(probability for _, probability in tails) or self._p.upper > eps:
+            return ({}, self._shortfall(1.0, limit(1))) if isinstance(law, Changed | Noisy) else None
+        # A row that the search proved safe in the worst case gets a little of eps, since tail bounds are simpler.
+        listed = [[number, probability or eps / 1024 / len(law.lower)] for number, probability in tails]
+        left = 0.0 if law.rows is None else 1 - len(listed) / len(law.rows)
+        shortfall = self._shortfall(left, limit(1))
+        try:
+            with suppress(StoppedError), polling(limit(1)):
+                if not by_tails(prop, listed[-1:] if law.rows is not None else listed, each).roots:
+                    shortfall = "The checker's own tail bounds are not as tight as those of the search."
+        except UndecidedError as reason:
+            shortfall = str(reason)
+        return {"tails": listed}, shortfall
 
     def gather(self, each: Map, limit: Limit) -> Evidence:
         """Returns a claim's evidence: a partition of the inputs into boxes, as many proved safe as is worth the time.

@@ -7,10 +7,11 @@ import numpy as np
 from domains.interval import Interval
 from frontends.ir import Array
 from verifier.certificates.farkas import cases_for
+from verifier.checker.boxes import can_bound
 from verifier.checker.outcomes import Poll
 from verifier.checker.pieces import BOUNDED, MOST_COORDINATES, OPEN, SOLVED, Pieces
 from verifier.checker.properties import Property
-from verifier.checker.safety import Map, batches, can_bound, split_axes
+from verifier.checker.safety import Map, batches, split_axes
 from verifier.checker.sampling import Strata
 from verifier.costs import priced
 from verifier.engine.branch_and_bound import BestFirst, BranchAndBound

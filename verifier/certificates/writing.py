@@ -33,6 +33,7 @@ class Claim(NamedTuple):
     rational_pair: tuple[Array, Array] | None
     work: Work
     function: Function
+    tails: Sequence[tuple[int, float]]
 
 
 class Written(NamedTuple):
@@ -142,7 +143,11 @@ def _support(
             wants_proof=provable and claim.evidence == "proof",
             needs_proof=provable and needed,
         )
-        found = gatherer.gather(each, limit)
+        if (fields := gatherer.without_partition(claim.tails, each, limit)) is None:
+            found = gatherer.gather(each, limit)
+        else:
+            stated |= fields[0]
+            against = against or fields[1]
     stated["partition"], stated["cases"] = _packed(found.nodes.astype("<i4").tobytes()), found.cases
     return against or found.shortfall
 

@@ -10,21 +10,23 @@ change in its argument times one of its slopes on the box, so it lies between tw
 Arrays have the shape (box, symbol, neuron). A bound that is NaN proves nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Graph, Hinge, Scale, Smooth, Softmax
+from frontends.ir import Affine, Array, Graph, Hinge, Node, Scale, Smooth, Softmax
 from frontends.ir.smooth import ALLOWANCE
 from frontends.stopping import checkpoint
 from verifier.checker import points
 from verifier.checker.graphs import as_affine
+from verifier.checker.lines import Lines, hinge_lines, hinge_slopes
 from verifier.checker.points import Near
 from verifier.checker.rounding import TINY, above, gamma, length
 
 VALUE, CHANGE = 0, 1
 _DUAL = {"inf": "1", "2": "2", "1": "inf"}
+_MOST_NUMBERS = 1 << 26
 _PRODUCTS = 1 << 31  # multiply-adds between checkpoints
 
 
@@ -38,15 +40,6 @@ class Forms(NamedTuple):
     def take(self, neurons: Array) -> "Forms":
         boxes = np.arange(len(self.errors))[:, None]
         return Forms(*(part.swapaxes(1, 2)[boxes, neurons].swapaxes(1, 2) for part in self))
-
-
-class Lines(NamedTuple):
-    """Linear bounds low_slope t + low <= neuron(t) <= high_slope t + high. Each field has shape (box, neuron)."""
-
-    low_slope: Array
-    low: Array
-    high_slope: Array
-    high: Array
 
 
 class Layer(NamedTuple):
@@ -73,11 +66,14 @@ class Boxes:
         self._sizes[:, VALUE, 0], self._sizes[:, VALUE, 1:] = 1, self._radius
         self._sizes[:, CHANGE, 1:] = 0 if scales is None else scales
         self._layers: list[Layer] = []
+        self._known: dict[Node, tuple[Array, Array]] = {}
         self.unstable = np.zeros(len(lower), int)
         self.influence = np.zeros(lower.shape)
         """How much each input adds to the ranges of the unstable ReLUs and smooth neurons. It only guides splitting."""
 
-    def run(self, graph: Graph) -> Forms:
+    def run(self, graph: Graph, known: Sequence[tuple[Array, Array]] = ()) -> Forms:
+        """Returns the outputs' forms. With `known` ranges of the graph's values, only inputs that keep them count."""
+        self._known = {step.node: known[step.sources[0]] for step in graph.steps if known}
         identity = np.broadcast_to(np.eye(graph.input_size), (*self._centre.shape, graph.input_size))
         start = np.concatenate([self._centre[:, None], identity], axis=1)
         rules: dict[type, Callable[..., Forms]] = {
@@ -107,6 +103,10 @@ class Boxes:
         linear[:, 0] = 0
         linear = self._substituted(linear, CHANGE)
         return linear[:, 1:] * self._scales[:, None], linear[:, 0] + self._slack(forms, CHANGE)
+
+    def _argument(self, node: Node, source: Forms) -> tuple[Array, Array, Array]:
+        (lower, upper, spans), (least, most) = self.range(source), self._known.get(node, (-np.inf, np.inf))
+        return np.maximum(lower, least), np.minimum(upper, most), spans
 
     def _change_bound(self, forms: Forms) -> Array:
         """Bounds how much each affine form can change when the inputs move by d * scales with |d| <= 1."""
@@ -148,22 +148,10 @@ class Boxes:
         return self._sized(coefficients, above(errors, node.fan_in))
 
     def _hinge(self, node: Hinge, source: Forms) -> Forms:
-        lower, upper, spans = self.range(source)
+        lower, upper, spans = self._argument(node, source)
         unstable = (lower < node.knot) & (upper > node.knot) & (node.below != node.above)
         self._count(unstable, spans)
-        left = np.where(lower < node.knot, node.below, node.above)
-        right = np.where(upper > node.knot, node.above, node.below)
-        # Any two slopes are sound, since the intercepts are computed at both ends and at the knot.
-        corners = np.array([lower, node.knot.clip(lower, upper), upper])
-        heights = node(corners)
-        chord = np.where(unstable, np.nan_to_num((heights[2] - heights[0]) / (upper - lower)), left)
-        side = np.where(upper - node.knot > node.knot - lower, right, left)
-        low_slope, high_slope = np.where(right >= left, (side, chord), (chord, side))
-        margin = (
-            gamma(0) * (np.abs(heights) + np.maximum(np.abs(left), np.abs(right)) * np.abs(corners)) + TINY
-        )
-        low = (heights - low_slope * corners - margin).min(axis=0)
-        high = (heights - high_slope * corners + margin).max(axis=0)
+        left, right = hinge_slopes(node, lower, upper)
         slopes = Near(
             (left + right) / 2, np.abs(right - left) / 2 + gamma(0) * (np.abs(left) + np.abs(right))
         )
@@ -176,12 +164,12 @@ class Boxes:
         errors = np.abs(factor) * (source.errors + gamma(0) * source.sizes)
         errors[:, VALUE] += gamma(0) * np.abs(intercept)
         errors = above(np.where(kept[:, None], errors, 0))
-        lines = Lines(low_slope, low, high_slope, high)
+        lines = hinge_lines(node, lower, upper)
         return self._with_symbols(coefficients, errors, source, chosen, lines, slopes)
 
     def _smooth(self, node: Smooth, source: Forms) -> Forms:
         """Encloses each neuron between two parallel lines, by the mean value theorem about the middle of its range."""
-        lower, upper, spans = self.range(source)
+        lower, upper, spans = self._argument(node, source)
         self._count(np.ones(lower.shape, bool), spans)
         slopes, middle = points.slope_range(node, lower, upper), lower / 2 + upper / 2
         height, along = node(middle), slopes.value * middle
@@ -194,7 +182,7 @@ class Boxes:
 
     def _softmax(self, node: Softmax, source: Forms) -> Forms:
         """Bounds a softmax on each box by a constant with an error, and bounds its slope through its Jacobian."""
-        lower, upper, spans = self.range(source)
+        lower, upper, spans = self._argument(node, source)
         self._count(np.ones(lower.shape, bool), spans)
         middle = lower / 2 + upper / 2
         shares = points.softmax(node, Near(middle, above(np.maximum(upper - middle, middle - lower))))
@@ -238,6 +226,12 @@ class Boxes:
         checkpoint()
         self.unstable += unstable.sum(axis=1)
         self.influence += np.nansum(spans / spans.sum(axis=1, keepdims=True) * unstable[:, None], axis=2)
+
+
+def can_bound(graph: Graph) -> bool:
+    """Whether the checker's linear bounds fit in a few GB of memory, even if every ReLU is unstable."""
+    neurons = sum(step.node.size for step in graph.steps if isinstance(step.node, Hinge | Smooth))
+    return (graph.input_size + neurons) * graph.width <= _MOST_NUMBERS
 
 
 def centres(lower: Array, upper: Array) -> Array:

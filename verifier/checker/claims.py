@@ -1,11 +1,13 @@
 """Checks one claim of a certificate: that the probability p of a violation is at most eps, or that it is more."""
 
 from dataclasses import dataclass, field
+from math import nextafter
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from verifier.checker.document import Record, unpacked
+from verifier.checker.likely import Excused, by_amounts, by_tails
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.pieces import BOUNDED, OPEN, SOLVED, Pieces, decoded
 from verifier.checker.question import Question, Reader
@@ -40,6 +42,8 @@ class Finding:
     open: int = 0
     mass: float | None = None
     """An upper bound on the probability of the unproved boxes, set once all other boxes are shown to be safe."""
+    excused: float = 0.0
+    """An upper bound on the probability of the violations in the data rows or regions that are not sampled."""
     tally: Tally = field(default_factory=Tally)
     replayed: int = 0
 
@@ -150,7 +154,13 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
     for number, cases in enumerate(claim["cases"]):
         check_solved(prop, solved.take(slice(number, number + 1)), cases, means.poll)
     check_bounded(prop, hulls.take(kinds == BOUNDED), means.each, means.poll)
-    strata = Strata(law, pieces.take(kinds == OPEN))
+    excused = by_tails(prop, claim["tails"], means.each) if claim.get("tails") else Excused([], 0.0)
+    if claim.get("amounts"):
+        excused = by_amounts(prop, question.eps, means.each, means.poll)
+    if excused.probability > question.eps:
+        raise RefusedError("its tail bounds add up to more than eps")
+    kinds = np.where((kinds == OPEN) & np.isin(pieces.root, excused.roots), BOUNDED, kinds)
+    strata, finding.excused = Strata(law, pieces.take(kinds == OPEN)), excused.probability
     finding.bounded, finding.solved = int((kinds == BOUNDED).sum()), solved.size
     finding.open, finding.mass = int((kinds == OPEN).sum()), strata.mass
     return strata
@@ -158,7 +168,8 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
 
 def _compare(question: Question, strata: Strata, means: Means, finding: Finding) -> bool:
     """Decides whether the violation probability is at most eps, from the unproved boxes' mass or by sampling them."""
-    if not finding.open or strata.mass <= question.eps > 0:
+    left = nextafter(question.eps - finding.excused, 0) if finding.excused else question.eps
+    if not finding.open or strata.mass <= left > 0:
         finding.evidence = "proof"
         return True
     prop = question.property
@@ -169,10 +180,9 @@ def _compare(question: Question, strata: Strata, means: Means, finding: Finding)
         raise UndecidedError("Some pieces are not shown to be safe, and sampling cannot show that p is 0.")
     if not means.alpha:
         raise UndecidedError("A proof is required, and the pieces do not give one.")
-    rate = question.eps / strata.mass
     for finding.tally in tallies(question.property, strata, means.seed, means.each, means.poll):
-        below = finding.tally.shows_below(rate, means.alpha)
-        if below or finding.tally.shows_above(rate, means.alpha):
+        below = finding.tally.shows_below(left / strata.mass, means.alpha)
+        if below or finding.tally.shows_above(question.eps / strata.mass, means.alpha):
             break
         if finding.tally.doubtful > max(1000, finding.tally.draws / 2):
             raise UndecidedError("Most fresh pairs are lost in rounding or overflow, so they decide nothing.")

@@ -158,7 +158,7 @@ class OnRegions(Law):
     def __init__(self, regions: list[Region], closeness: Closeness, words: str) -> None:
         lower, upper = (np.array([region[end] for region in regions]) for end in (0, 1))
         super().__init__(lower, upper, closeness, words)
-        self._regions = regions
+        self._regions, self.is_cut = regions, any(len(region[2]) for region in regions)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
         widths = self.upper - self.lower

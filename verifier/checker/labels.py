@@ -15,8 +15,9 @@ from verifier.checker.exact import Box, Row
 from verifier.checker.graphs import without_last
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import UndecidedError
-from verifier.checker.properties import Bounded, Property, near, out_of_reach
+from verifier.checker.properties import Bounded, Property, misses, near, out_of_reach
 from verifier.checker.rounding import above, float_above, float_below, length, rational
+from verifier.checker.substitution import Inputs
 
 UNKNOWN = -1
 
@@ -51,8 +52,12 @@ class Labels(Property):
         if self.law.rows is not None:  # a box may lie in a corner of its root, outside the ball
             rows, closeness = self.law.rows[roots], self.law.closeness
             gaps = length((rows.clip(lower, upper) - rows) / closeness.units, closeness.norm)
-            found.safe[gaps > above(np.array(closeness.delta), lower.shape[1])] = True
+            found.safe[gaps > above(np.array(closeness.delta * self.law.stretch), lower.shape[1])] = True
         return found
+
+    def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
+        (label,) = self._wanted(inputs.lower[None], inputs.upper[None], np.array([root])).tolist()
+        return label != UNKNOWN and misses(self._others(label), inputs)
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         (label,) = self._wanted(box[0][None], box[1][None], np.array([root])).tolist()

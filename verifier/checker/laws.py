@@ -120,7 +120,7 @@ class Around(Law):
 
     def __init__(self, rows: Array, low: Array, high: Array, closeness: Closeness, words: str) -> None:
         super().__init__(low, high, closeness, words)
-        self.rows = rows
+        self.rows, self.bounds = rows, (low, high)
         self.lower = np.maximum(-sum_above(-rows, self.reach), low)
         self.upper = np.minimum(sum_above(rows, self.reach), high)
 

@@ -24,7 +24,7 @@ class Normal(Separable):
 
     def __init__(self, mean: Array, std: Array, closeness: Closeness, words: str) -> None:
         super().__init__(*_support(mean, std > 0), closeness, words)
-        self._mean, self._std = mean, std
+        self.mean, self.std = mean, std
         self._spread = std / np.sqrt(2) if closeness.delta else std
 
     def masses(self, lower: Array, upper: Array) -> Array:
@@ -33,39 +33,41 @@ class Normal(Separable):
 
     def _tails(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
         """Returns a pair midpoint's cdf at each interval's ends, and a sign: -1 if the interval was mirrored first."""
-        sign = np.where(lower > self._mean, -1.0, 1.0)  # in the upper tail the cdf would round to 1
-        ends = [ndtr(sign * (end - self._mean) / self._spread) for end in (lower, upper)]
+        sign = np.where(lower > self.mean, -1.0, 1.0)  # in the upper tail the cdf would round to 1
+        ends = [ndtr(sign * (end - self.mean) / self._spread) for end in (lower, upper)]
         first, last = np.sort(ends, axis=0)
-        return np.where(self._std > 0, first, 0.0), np.where(self._std > 0, last, 1.0), sign
+        return np.where(self.std > 0, first, 0.0), np.where(self.std > 0, last, 1.0), sign
 
     def _in_cube(self, count: int, rng: Generator) -> Array:
-        most = np.where(self.moving, erf(self.reach / (2 * self._std)), 0)
-        steps: Array = 2 * self._std * erfinv(rng.uniform(-1, 1, (count, len(most))) * most)
+        most = np.where(self.moving, erf(self.reach / (2 * self.std)), 0)
+        steps: Array = 2 * self.std * erfinv(rng.uniform(-1, 1, (count, len(most))) * most)
         return steps
 
     def _step_density(self, steps: Array) -> Array:
-        density: Array = np.exp(-np.square(steps / (2 * self._std))[:, self.moving].sum(axis=1))
+        density: Array = np.exp(-np.square(steps / (2 * self.std))[:, self.moving].sum(axis=1))
         return density
 
     def _midpoints(self, lower: Array, upper: Array, steps: Array, rng: Generator) -> tuple[Array, Array]:
         first, last, sign = self._tails(lower, upper)
         deviations = ndtri(first + (last - first) * rng.random(lower.shape)).clip(-40, 40)
-        return (self._mean + sign * self._spread * deviations).clip(lower, upper), (last - first).prod(axis=1)
+        return (self.mean + sign * self._spread * deviations).clip(lower, upper), (last - first).prod(axis=1)
 
 
 class Mixture(Law):
     """Pairs of nearby inputs from a Gaussian mixture with full covariance matrices."""
 
     def __init__(self, weights: Array, means: Array, covs: Array, closeness: Closeness, words: str) -> None:
+        weights, means, covs = (part[weights > 0] for part in (weights, means, covs))
         self._varies = np.diagonal(covs[0]) > 0
         super().__init__(*_support(means[0], self._varies), closeness, words)
-        self._weights, self._means = weights / weights.sum(), means[:, self._varies]
+        self.weights, self._means = weights / weights.sum(), means[:, self._varies]
+        self.moments = list(zip(means, covs, strict=True))
         self._covs = covs[:, self._varies][:, :, self._varies]
         self._roots = np.linalg.cholesky(self._covs)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
         def single() -> Array:
-            counts = enumerate(rng.multinomial(count, self._weights))
+            counts = enumerate(rng.multinomial(count, self.weights))
             return self._whole(rng.permutation(np.concatenate([self._from(*each, rng) for each in counts])))
 
         def by_waiting() -> Array:
@@ -83,9 +85,9 @@ class Mixture(Law):
 
     def _by_steps(self, count: int, rng: Generator, poll: Poll) -> Array:
         """Draws close pairs: picks two components, draws x' - x by rejection from the ball, then x given x' - x."""
-        both = list(product(range(len(self._weights)), repeat=2))
+        both = list(product(range(len(self.weights)), repeat=2))
         spreads = np.array([np.linalg.slogdet(self._covs[a] + self._covs[b])[1] for a, b in both])
-        peaks = np.log(np.outer(self._weights, self._weights)).ravel() - spreads / 2
+        peaks = np.log(np.outer(self.weights, self.weights)).ravel() - spreads / 2
         chances, found = np.exp(peaks - peaks.max()), []
         for (a, b), some in zip(both, rng.multinomial(count, chances / chances.sum()), strict=True):
             poll()

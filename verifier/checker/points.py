@@ -53,7 +53,7 @@ def group_maxima(node: Softmax, values: Array) -> Array:
     return np.repeat(values.reshape(-1, node.width).max(axis=1), node.width).reshape(values.shape)
 
 
-def _affine(node: Affine, *sources: Near) -> Near:
+def affine(node: Affine, *sources: Near) -> Near:
     """Evaluates an affine node with a bound on its error. If any partial sum overflows, so does the bound."""
     share, sizes = gamma(node.fan_in), np.abs(node.bias)
     for operator, source in zip(node.operators, sources, strict=True):
@@ -78,8 +78,8 @@ def _smooth(node: Smooth, source: Near) -> Near:
 
 
 _RULES: dict[type, Callable[..., Near]] = {
-    Affine: _affine,
-    Scale: lambda node, source: _affine(as_affine(node), source),
+    Affine: affine,
+    Scale: lambda node, source: affine(as_affine(node), source),
     Hinge: _hinge,
     Smooth: _smooth,
     Softmax: softmax,

@@ -9,12 +9,14 @@ from gmpy2 import mpq
 
 from frontends.ir import Array, Graph, Scale
 from verifier.checker import exact, norms, points
-from verifier.checker.boxes import Boxes
+from verifier.checker.boxes import Boxes, can_bound
 from verifier.checker.clauses import Clauses
 from verifier.checker.exact import Box, Row
 from verifier.checker.laws import Law
+from verifier.checker.outcomes import UndecidedError
 from verifier.checker.points import Near
 from verifier.checker.rounding import TINY, above, gamma, length, rational
+from verifier.checker.substitution import Inputs, Substitution
 
 
 class Bounded(NamedTuple):
@@ -43,6 +45,13 @@ class Property(ABC):
 
     @abstractmethod
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded: ...
+
+    @abstractmethod
+    def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
+        """Whether no pair violates within the convex set on which the bounds of `inputs` hold.
+
+        Around data, x is row number `root`, and only x' is in the set, at least `shortest` away from x.
+        """
 
     @abstractmethod
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
@@ -88,6 +97,20 @@ class Lipschitz(Property):
         gain = norms.gain_above(*boxes.changes(boxes.run(self.graph)), self._norm)
         return Bounded(gain <= self._k, boxes.unstable, boxes.influence)
 
+    def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
+        bounds = Substitution(self.graph, inputs)
+        if self.law.rows is not None:
+            lower, upper = bounds.outputs(both_ends=True)
+            y = points.evaluate(self.graph, near(self.law.rows[[root]]))
+            jump = length(np.maximum(upper - y.lower, y.upper - lower), self._norm)
+            return bool(above(jump[0], len(lower)) <= self._k * shortest)
+        if not can_bound(self.graph):
+            raise UndecidedError("The model is too large for the checker's bounds.")
+        boxes = Boxes(inputs.lower[None], inputs.upper[None], self.law.scales, self._norm)
+        return bool(
+            norms.gain_above(*boxes.changes(boxes.run(self.graph, bounds.ranges)), self._norm) <= self._k
+        )
+
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         jacobian = outputs[1:] * rational(self.law.scales)[:, None]
         return [] if norms.gain_is_at_most(jacobian, mpq(self._k), self._norm) else [[]]
@@ -125,6 +148,9 @@ class Unsafe(Property):
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
         return out_of_reach(self._set, lower, upper)
 
+    def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
+        return misses(self._set, inputs)
+
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         meets = [((low <= box[1]) & (box[0] <= high)).all() for low, high in self._set.boxes]
         return [self._set.rows(n, outputs, exact_box=self._exact_box) for n, met in enumerate(meets) if met]
@@ -147,3 +173,9 @@ def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
     least, _, spans = boxes.range(boxes.run(clauses.graph))
     influence = boxes.influence + np.nansum(spans / spans.sum(axis=(1, 2), keepdims=True), axis=2)
     return Bounded(clauses.out_of_reach(lower, upper, least), boxes.unstable, influence)
+
+
+def misses(clauses: Clauses, inputs: Inputs) -> bool:
+    """Whether no input satisfies a clause, within the set on which the bounds of `inputs` hold."""
+    least, _ = Substitution(clauses.graph, inputs).outputs(both_ends=False)
+    return bool(clauses.out_of_reach(inputs.lower[None], inputs.upper[None], least[None])[0])

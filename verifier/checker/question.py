@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from frontends import vnnlib
+from frontends.data.pixels import ImageLayout
 from frontends.ir import Array
 from frontends.network import Network
 from verifier.checker import marginals
@@ -17,12 +18,15 @@ from verifier.checker.document import Record, attachment
 from verifier.checker.graphs import without_maxima
 from verifier.checker.labels import Labels
 from verifier.checker.laws import Around, Closeness, Law, Uniform
+from verifier.checker.noises import Changed, Noisy
 from verifier.checker.normals import Mixture, Normal
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Lipschitz, Property, Unsafe
 from verifier.checker.runs import LabelsInFile, LipschitzInFile, UnsafeInFile, blank
 
 _THRESHOLD = re.compile(r"threshold:\s*([+-]?[\d.]{1,201}([eE][+-]?\d{1,2})?)\s*", re.ASCII)
+_NOISES = {None: "", "normal": ", with normal noise", "shift": ", with a shift"}
+_NOISES |= {kind: f", with a change of {kind}" for kind in ("brightness", "contrast")}
 _MOST_SHOWN, _MOST_COMPONENTS = 8, 100
 
 
@@ -76,7 +80,23 @@ class Reader:
         if self._kind.scope != "rows":
             return law
         assert law.rows is not None
-        return Around(law.rows[[number]], *self._bounds(stated["distribution"]), self._closeness, law.words)
+        return self._around(law.rows[[number]], stated["distribution"], law.words)
+
+    def _around(self, rows: Array, record: Record, words: str) -> Around:
+        arguments, noise = (
+            (rows, *self._bounds(record), self._closeness, words),
+            record.get("noise", "uniform"),
+        )
+        if noise == "uniform":
+            return Around(*arguments)
+        if not self._closeness.delta or (noise == "normal" and not self._eps):
+            raise ValueError(f"this question cannot have the noise {noise!r}")
+        if noise == "normal":
+            return Noisy(*arguments)
+        layout = ImageLayout(**record.get("image", {"height": self._size, "width": 1}))
+        if layout.size != self._size:
+            raise ValueError("the image does not fit the model")
+        return Changed(*arguments, noise, layout.places)
 
     def _slope(self) -> tuple[float, Array]:
         units = self._units(self._stated["output_units"], self._graph.output_size)
@@ -137,7 +157,7 @@ class Reader:
                 _require(np.abs(rows) <= 1e300, "a number is missing or too large")
                 _require((low <= rows) & (rows <= high), "a row lies outside the bounds")
                 words = f"{'around' if closeness.delta else 'one of'} {len(rows):,} rows (SHA-256 {record['sha256']})"
-                return Around(rows, low, high, closeness, words + self._within(record))
+                return self._around(rows, record, words + _NOISES[record.get("noise")] + self._within(record))
             case "independent" if all(map(marginals.is_known, record["laws"])):
                 each = record["laws"] * (self._size if len(record["laws"]) == 1 else 1)
                 laws = [marginals.Marginal(*law) for law in zip(each, *self._bounds(record), strict=True)]

@@ -17,6 +17,7 @@ from verifier.checker.laws import Law
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Bounded, Property
 from verifier.checker.rounding import float_below, length, rational
+from verifier.checker.substitution import Inputs
 
 ALLOWANCE = 1e-3
 """A Lipschitz violation must exceed this times k delta, as rounding makes any float model violate on tiny steps."""
@@ -43,6 +44,9 @@ class InFile(Property):
     @abstractmethod
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         """Estimates by how much each pair with finite outputs violates. It only guides the search for a violation."""
+
+    def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
+        return False
 
     def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array] | None:
         """Searches between two `points` whose outputs suggest a violation, and returns a close pair there, or None."""

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from frontends.ir import Array, Graph, Hinge, Smooth
+from frontends.ir import Array, Graph
 from verifier.checker import exact
+from verifier.checker.boxes import can_bound
 from verifier.checker.document import Record
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.pieces import Pieces
 from verifier.checker.properties import Property
 
 _FRACTION = re.compile(r"-?\d{1,20000}(/[1-9]\d{0,20000})?", re.ASCII)
-_BATCH_NUMBERS, _MOST_NUMBERS = 1 << 17, 1 << 26
+_BATCH_NUMBERS = 1 << 17
 _DEEPEST = 4
 
 Map = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
@@ -26,12 +27,6 @@ def fraction(text: str) -> Any:
     if not _FRACTION.fullmatch(text):
         raise ValueError(f"{text[:20]!r} is not a fraction, or is too long")
     return mpq(text)
-
-
-def can_bound(graph: Graph) -> bool:
-    """Whether the checker's linear bounds fit in a few GB of memory, even if every ReLU is unstable."""
-    neurons = sum(step.node.size for step in graph.steps if isinstance(step.node, Hinge | Smooth))
-    return (graph.input_size + neurons) * graph.width <= _MOST_NUMBERS
 
 
 def batches(pieces: Pieces, graph: Graph) -> list[Pieces]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +21,15 @@ from verifier.search.strategies import LEADING, Sampling, Shrinking
 Judge = Callable[[Cells, Zonotope], Array]
 """Takes cells and a zonotope around every x' of each. Returns a mask of the cells in which no pair violates."""
 
-_SYMBOLS = 96  # the unstable neurons of a small cell that keep their own noise symbol
+_MOST_SYMBOLS = 512  # the unstable neurons of a cell that keep their own noise symbol
+_MOST_ELEMENTS = 1 << 23  # in the generators of one task: 64 MB
 _NARROWEST = 2.0**-44  # of the largest amount: below it, rounding makes up most of a zonotope
 _TASK_SECONDS = 0.05
+
+
+class _Cost(NamedTuple):
+    cells: int
+    seconds: float
 
 
 class ChangeBranching(Shrinking):
@@ -30,7 +37,10 @@ class ChangeBranching(Shrinking):
 
     def __init__(self, state: State, sampling: Sampling, judge: Judge) -> None:
         super().__init__(state, sampling)
-        self._cell_seconds = state.bounder.zonotope_seconds(_SYMBOLS) / 2
+        width = state.bounder.with_relus.width
+        self._symbols = min(_MOST_SYMBOLS, _MOST_ELEMENTS // width)
+        self._most_cells = max(1, _MOST_ELEMENTS // width // max(self._symbols, 1))
+        self._cell_seconds = state.bounder.zonotope_seconds(self._symbols // 8)
         bound = partial(self._still_open, judge)
         self._search = BranchAndBound(HeaviestFirst(state.partition), self._halves, bound, self._spread)
 
@@ -49,16 +59,17 @@ class ChangeBranching(Shrinking):
 
     def _shrink(self) -> float:
         state = self._state
-        _, counts = self._search.step(max(2, int(SLICE_SECONDS / self._cell_seconds)))
+        _, costs = self._search.step(max(2, int(SLICE_SECONDS / self._cell_seconds)))
         self._finished = not state.partition.refinable.any()
-        state.bounder.boxes += sum(counts)
-        state.bounder.spent += sum(counts) * self._cell_seconds + priced(calls=1000 * len(counts))
+        cells, seconds = map(sum, zip(*costs, strict=True))
+        self._cell_seconds = seconds / cells if cells else self._cell_seconds
+        state.bounder.boxes += cells
+        state.bounder.spent += seconds + priced(calls=1000 * len(costs))
         return 0.0
 
-    def _spread(self, work: Bound[int], parents: Array) -> list[tuple[Array, int]]:
-        return list(
-            self._state.workers.map(work, in_tasks(parents, max(1, _TASK_SECONDS / self._cell_seconds)))
-        )
+    def _spread(self, work: Bound[_Cost], parents: Array) -> list[tuple[Array, _Cost]]:
+        size = np.clip(_TASK_SECONDS / self._cell_seconds, 1, self._most_cells)
+        return list(self._state.workers.map(work, in_tasks(parents, size)))
 
     def _halves(self, parents: Array) -> Array:
         """Cut each box at a seam, where the change is not linear, or else in the middle."""
@@ -68,19 +79,21 @@ class ChangeBranching(Shrinking):
         children["upper"][2 * at[0], at[1]] = children["lower"][2 * at[0] + 1, at[1]] = cuts
         return children
 
-    def _still_open(self, judge: Judge, records: Array) -> tuple[Array, int]:
-        """Return the boxes that are not proved safe, and the number that were bounded."""
+    def _still_open(self, judge: Judge, records: Array) -> tuple[Array, _Cost]:
+        """Return the boxes that are not proved safe, and what it took to bound them."""
         law, boxes = self._law, box_of(records)
         seams, widths = law.has_seam(boxes), boxes.upper - boxes.lower
         safe, plain = np.zeros(len(records), bool), ~seams.any(axis=1)
-        if plain.any():
-            cells = cells_of(records[plain])
+        cells, seconds = cells_of(records[plain]), 0.0
+        if len(cells):
+            inputs = law.enclosure(cells, self._symbols)
             with np.errstate(all="ignore"):
-                safe[plain] = judge(cells, law.enclosure(cells, _SYMBOLS))
+                safe[plain] = judge(cells, inputs)
+            seconds = len(cells) * self._state.bounder.zonotope_seconds(inputs.symbols.used // 2)
         axes = np.where(plain, widths.argmax(axis=1), seams.argmax(axis=1))
         records["axis"] = np.where(widths.max(axis=1) > _NARROWEST * law.change.most, axes, NO_AXIS)
         self._state.partition.apportion(records, None)
-        return self._state.partition.weighed(records[~safe]), int(plain.sum())
+        return self._state.partition.weighed(records[~safe]), _Cost(len(cells), seconds)
 
 
 def for_changes(state: State, sampling: Sampling, judge: Judge) -> list[Strategy]:

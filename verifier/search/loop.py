@@ -49,6 +49,8 @@ class Outcome:
     """The exact counterexample, if float64 cannot represent it and `counterexample` shows it rounded."""
     history: tuple[Moment, ...] = ()
     replay: Replay | None = None
+    tails: tuple[tuple[int, float], ...] = ()
+    """Data rows or other components of the distribution, each with a proved bound on its share of p."""
 
 
 class Supervisor:
@@ -107,6 +109,7 @@ def search(
             work=work,
             rational_pair=state.witnesses.rational_pair,
             history=tuple(history.moments),
+            tails=tuple(state.tails.items()),
             regions=regions(state) if settings.regions else None,
         )
 

@@ -130,7 +130,7 @@ class Partition:
     def set_aside(self, rows: Array, probability: float) -> None:
         """Stop sampling around these data rows, where the violating pairs have at most this probability in all."""
         law, self._is_aside[rows] = self._law, True
-        self.aside = float(up(self.aside + probability)) if probability else self.aside
+        self.aside = float(up(self.aside + up(probability))) if probability else self.aside
         if self.fits_memory:
             self._set(self.records[~self._is_aside[self.records["part"]]])
             return

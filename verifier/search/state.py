@@ -87,6 +87,8 @@ class State(ABC):
         self._bounder: Bounder | None = None
         self._exact: Exact | None = None
         self.proof_abandoned = False
+        self.tails: dict[int, float] = {}
+        """For each data row or other component that is settled, a bound on the probability of its violations."""
         self.cleared: set[int] = set()
         """The numbers of the data rows or input regions that splitting inputs may skip: proved safe, or set aside."""
 
@@ -99,8 +101,9 @@ class State(ABC):
         self.bounder.prepare()
 
     def set_aside(self, rows: Array, probability: float) -> None:
-        """Do no more work on these data rows, where the violating pairs have at most this probability in all."""
-        self.partition.set_aside(rows, probability)
+        """Do no more work on these data rows, where the violating pairs of each have at most this probability."""
+        self.partition.set_aside(rows, probability * len(rows))
+        self.tails |= dict.fromkeys(rows.tolist(), probability)
         # Otherwise the searches for a proof number one box around all the rows, and not each row.
         if self.partition.fits_memory:
             self.cleared.update(rows.tolist())

@@ -78,17 +78,18 @@ class TailProofs:
                 batch, left = np.split(left, [self._batch_size])
                 proved = yield from self._attempt(components, batch, _NEGLIGIBLE * eps / len(weights))
                 is_open[batch[proved]], self._left = False, self._left - int(proved.sum())
-                state.set_aside(batch[proved], _NEGLIGIBLE * eps / len(weights) * int(proved.sum()))
+                state.set_aside(batch[proved], _NEGLIGIBLE * eps / len(weights))
                 yield 0.0
             left = np.setdiff1d(np.flatnonzero(is_open), list(state.cleared))
         spare = (eps - state.partition.aside) * (1 - 2.0**-7)
         # A component that is too light to matter needs no proof.
-        is_light = weights[left] <= spare / max(len(left), 1)
-        chance, left = spare / max(len(left), 1), left[~is_light]
+        chance = spare / max(len(left), 1)
+        tails, left = dict.fromkeys(left.tolist(), chance), left[weights[left] > chance]
         while len(left):
             batch, left = np.split(left, [self._batch_size])
             if not (yield from self._attempt(components, batch, chance)).all():
                 return
+        state.tails |= tails
         state.partition.limit(float(padded(np.array(state.partition.aside + spare), 8)))
 
     @property

@@ -105,9 +105,7 @@ class RowOptions(DataFile):
     noise: Annotated[
         Literal["uniform", "normal", "brightness", "contrast", "shift"] | None,
         _input(
-            "",
-            "How a row changes: uniform within D, normal with deviation D, or as a whole image by up to D.",
-            otherwise="uniform",
+            "", "How rows change. D is a radius, a deviation, or the largest change.", otherwise="uniform"
         ),
     ] = None
 

@@ -55,6 +55,8 @@ def _work(check: Check) -> list[Entry]:
         mass = claims[0].open_mass if len(claims) == 1 and open_ else None
         left = f"{open_:,} open" + (f", with a mass of at most {figures.above(mass)}" if mass else "")
         facts.append(("pieces", f"{bounded:,} safe by bounds, {solved:,} by exact cases, and {left}"))
+    if tail := max(claim.tail_mass for claim in claims):
+        facts.append(("tails", f"the bounds fail with a chance of at most {figures.above(tail)}"))
     if draws := sum(claim.draws for claim in claims):
         hits, doubtful = sum(c.hits for c in claims), sum(c.doubtful for c in claims)
         found = f"{hits:,} violating" + f" and {doubtful:,} in doubt" * bool(doubtful)

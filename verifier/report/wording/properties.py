@@ -10,7 +10,7 @@ from verifier.results import Verdict
 
 @dataclass(frozen=True, kw_only=True)
 class Wording:
-    """The text templates for one property. {event} stands for `event`, and other placeholders for question fields."""
+    """The text templates for one property. A placeholder stands for `event`, a phrase of `_BALLS`, or a field."""
 
     command: str
     """The command that asks about the property."""
@@ -31,25 +31,33 @@ class Wording:
     """A remark that is appended to the description of the input distribution."""
 
 
-_PAIR = "two inputs within {delta} of each other"
+_BALLS = {
+    "pair": "two inputs within {delta} of each other",
+    "copy": "an input within {delta} of a row",
+    "copies": "inputs within {delta} of it",
+}
+_NOISES = {
+    "normal": "with normal noise of deviation {delta}",
+    "brightness": "with a change of brightness of up to {delta}",
+    "contrast": "with a change of contrast of up to {delta}",
+    "shift": "shifted by up to {delta} pixels",
+}
 _UNSAFE = "input is unsafe, as {specification[name]} defines it"
 
 PROPERTIES = {
-    "lipschitz": Wording(
-        command="robustness", event=_PAIR + " give outputs more than {k} times as far apart"
-    ),
-    "label": Wording(command="robustness", event=_PAIR + " get different labels"),
+    "lipschitz": Wording(command="robustness", event="{pair} give outputs more than {k} times as far apart"),
+    "label": Wording(command="robustness", event="{pair} get different labels"),
     "global": Wording(
         command="global",
-        event=_PAIR + " get different labels",
-        worst_case_question=f"do {_PAIR} always get the same label?",
+        event="{pair} get different labels",
+        worst_case_question="do {pair} always get the same label?",
         scope="; every possible input counts, however unlikely",
     ),
     "local": Wording(
         command="local",
-        event="an input within {delta} of a row gets another label",
-        chance_question="does each row keep its label on all but a share {eps} of the inputs within {delta} of it?",
-        worst_case_question="does each row keep its label on all inputs within {delta} of it?",
+        event="{copy} gets another label",
+        chance_question="does each row keep its label on all but a share {eps} of the {copies}?",
+        worst_case_question="does each row keep its label on all {copies}?",
     ),
     "spec": Wording(
         command="spec",
@@ -89,4 +97,13 @@ def verdict_claim(question: Mapping[str, Any], verdict: Verdict) -> str:
 
 def _filled(template: str, question: Mapping[str, Any]) -> str:
     shown = {name: exact(each) if isinstance(each, int | float) else each for name, each in question.items()}
+    if "delta" in shown:
+        shown |= {name: phrase.format_map(shown) for name, phrase in _perturbations(question).items()}
     return template.format_map(shown | {"event": wording_of(question).event.format_map(shown)})
+
+
+def _perturbations(question: Mapping[str, Any]) -> dict[str, str]:
+    """Return the phrases for a pair, for one perturbed copy of a row, and for all of a row's copies."""
+    if (how := _NOISES.get((question.get("distribution") or {}).get("noise", ""))) is None:
+        return _BALLS
+    return {"pair": f"a row and its copy {how}", "copy": f"a copy of a row {how}", "copies": f"copies {how}"}
