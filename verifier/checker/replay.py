@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from frontends.ir import Array
 from verifier.checker.laws import Law
+from verifier.checker.noises import Changed
 from verifier.checker.outcomes import Poll, StoppedError, UndecidedError
 from verifier.checker.question import Question
 from verifier.checker.rounding import length, rational
@@ -40,10 +41,12 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
     graph, runtime = prop.network._graph, prop.network._runtime
     needed = min(1 / eps, _NEEDED_DRAWS) if eps else _WORST_CASE_DRAWS
     wanted = int(np.clip(_SECONDS / 2 / priced(**runtime.work_alone), needed, _MOST_DRAWS))
+    # A pair that is moved at random is no longer a change of a whole image.
+    roams = eps == 0 and not isinstance(prop.law, Changed)
     size, draws, violates, fault = min(wanted, 1 + _CHUNK_NUMBERS // graph.input_size), 0, False, None
     for start in range(0, wanted, size):
         poll()
-        x, x_prime = _drawn(prop.law, size, rng, poll, on_faces=eps == 0)
+        x, x_prime = _drawn(prop.law, size, rng, poll, on_faces=roams)
         y, y_prime = _outputs(prop, x, x_prime)
         hits = prop.breaks(x, x_prime, y, y_prime)
         draws, violates = draws + len(x), violates or bool(hits.any())
@@ -55,7 +58,7 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
             rows = runtime.rounded(x_prime[some])
             fault = runtime.misreading(rows, graph(rows), y_prime[some])
     violates = violates or _overflows(prop, eps, rng)
-    if eps == 0 and not violates:
+    if roams and not violates:
         best = np.nan_to_num(prop.excess(x, x_prime, y, y_prime), nan=-np.inf).argmax()
         violates = _climb(prop, x[best], x_prime[best], min(1 + wanted // _ROUNDS, size), rng)
     is_suspect = False

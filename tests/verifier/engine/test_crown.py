@@ -194,31 +194,3 @@ def test_branching_on_neurons_is_complete_on_a_batch_of_boxes(xp):
                 assert graph(point[None])[0, 0] <= limits[leaf["clause"], 0] + 1e-6
                 reached.add(int(leaf["clause"]))
     assert reached == {1, 3, 5}
-
-
-class UniformNoise(Boxes):
-    """Uniform noise on each box. A minimum is a sub-Gaussian tail bound, which fails with chance at most `chance`."""
-
-    def __init__(self, boxes, chance):
-        super().__init__(boxes)
-        self.chance, self.forms = chance, 0
-
-    def minimise(self, forms):
-        worst, (centre, reach) = super().minimise(forms), self.boxes.centred()
-        variance = replace(forms, coefficients=forms.coefficients**2).dot(reach**2 / 3)
-        tail = forms.dot(centre) - np.sqrt(-2 * np.log(self.chance) * variance)
-        self.forms += len(tail)
-        return worst._replace(least=np.maximum(worst.least, tail))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_tail_bound_serves_as_the_set_of_inputs(seed):
-    rng, graph, boxes = images(seed, count=1)
-    noise = UniformNoise(boxes, 1e-7)
-    likely, worst = Crown(graph, noise), built(graph, boxes).ranges[-1]
-    sum(likely.build(outputs=True))
-    ranges = likely.ranges[-1]
-    assert (ranges.upper - ranges.lower < 0.95 * (worst.upper - worst.lower)).all()
-    assert noise.forms * noise.chance < 1e-3
-    outputs = graph(rng.uniform(boxes.lower, boxes.upper, (2000, graph.input_size)))
-    assert ranges[0].contains(outputs).all()

@@ -19,6 +19,7 @@ from domains.interval import Interval
 from domains.linear_programs import PPLSolver, SimplexSolver
 from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
+from domains.rounding import gamma
 from domains.zonotope import Zonotope
 from frontends.ir import Hinge
 from frontends.ir.arrays import to_numpy
@@ -39,11 +40,15 @@ from verifier.checker import boxes as checker_boxes
 from verifier.checker import points as checker_points
 from verifier.checker.graphs import without_maxima
 from verifier.checker.properties import near
+from verifier.checker.substitution import Substitution
+from verifier.checker.tails import Component, Likely
 from verifier.engine.crown import forms
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
+from verifier.engine.crown.noise import UniformNoise
 from verifier.engine.crown.output_bounds import output_bounds
 from verifier.engine.crown.relaxation import Splits
+from verifier.engine.crown.tails import TailBounds
 from verifier.engine.evaluation import Evaluator
 from verifier.engine.exact.preimage import preimage
 from verifier.engine.exact.rational import RationalGraph
@@ -269,6 +274,29 @@ def checker_bounds(graph, boxes, rng, truth):
     return claim
 
 
+def checker_substitution(graph, boxes, rng, truth):
+    @cache
+    def ranges(box):
+        centre, radius = boxes[box].centred()
+        whole = Component(0.0, boxes.lower[box], boxes.upper[box], centre, gamma(4) * abs(centre), radius)
+        with np.errstate(all="ignore"):  # at so small a probability, no tail bound is below the worst case
+            return Substitution(without_maxima(graph), Likely(whole, 1e-250)).outputs(both_ends=True)
+
+    def claim(box, x, x_prime):
+        assert np.isfinite(ranges(box)).all()
+        assert_encloses(Interval(*ranges(box)), truth(x))
+
+    return claim
+
+
+def tail_bounds(graph, boxes, rng, truth):
+    """At so high a surprise, not even a corner of a box of three inputs may be left out."""
+    bounds = TailBounds(with_relus(graph), UniformNoise.on(boxes), np.full(len(boxes), 500.0))
+    assert sum(bounds.build(map)) > 0
+    ranges = bounds.outputs(np.arange(2 * graph.output_size))
+    return lambda box, x, x_prime: assert_encloses(ranges[box], truth(x))
+
+
 class Analysis(NamedTuple):
     domain: str
     numbers: str
@@ -298,6 +326,8 @@ TABLE = [
     Analysis("crown", "float64", "array api", partial(crown, **STRICT)),
     Analysis("crown", "float64", "numba", compiled_crown, LAYERED),
     Analysis("crown", "float64", "checker", checker_bounds),
+    Analysis("crown with tail bounds", "float64", "numpy", tail_bounds),
+    Analysis("crown with tail bounds", "float64", "checker", checker_substitution),
     Analysis("alpha,beta-crown", "float64", "numpy", alpha_beta_crown),
     Analysis("alpha,beta-crown", "float64", "array api", partial(alpha_beta_crown, **STRICT)),
     Analysis("alpha,beta-crown on 2-balls", "float64", "numpy", partial(alpha_beta_crown, norm="2")),
