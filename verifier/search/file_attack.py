@@ -38,6 +38,9 @@ class FileAttack:
         law, rng = self._question.law, self._rng
         fresh = law.draw_anywhere(self._crowd, rng)
         x, x_prime = fresh.x[fresh.accepted], fresh.x_prime[fresh.accepted]
+        seconds = priced(calls=30, random_numbers=self._crowd * law.draw_cost * len(law.moving))
+        if not law.fills_balls:  # a pair that is moved or rounded may be one that cannot be drawn
+            return seconds + self._run(x, x_prime)
         if len(self._excess) and len(x):
             start, end = self._best[:, rng.integers(len(self._excess), size=len(x))]
             shares = rng.choice([-1.0, 1.0], (len(x), 1)) * 2.0 ** rng.triangular(-16, 2, 4, (len(x), 1))
@@ -46,7 +49,6 @@ class FileAttack:
                 moved = (start + shares * (x - start)).clip(law.support.lower, law.support.upper)
                 x = start if law.around_rows else moved
                 x_prime = (x + self._shortened(steps)).clip(law.support.lower, law.support.upper)
-        seconds = priced(calls=30, random_numbers=self._crowd * law.draw_cost * len(law.moving))
         return seconds + self.consider(x, x_prime)
 
     def consider(self, x: Array, x_prime: Array) -> float:
@@ -56,7 +58,9 @@ class FileAttack:
         x, x_prime = question.as_inputs(x[finite], x_prime[finite])
         if not len(x) or not (admitted := question.law.admits(x, x_prime)).any():
             return 0.0
-        x, x_prime = x[admitted], x_prime[admitted]
+        return self._run(x[admitted], x_prime[admitted])
+
+    def _run(self, x: Array, x_prime: Array) -> float:
         checked, self.tried = self._check(x, x_prime), self.tried + len(x)
         hits = np.flatnonzero(checked.violates)[:_KEPT]
         seconds = checked.seconds + self._witnesses.offer(x[hits], x_prime[hits])

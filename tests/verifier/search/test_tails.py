@@ -203,7 +203,7 @@ def test_the_rows_that_are_left_give_the_probability_of_all():
     assert result.probability.lower <= 2 * ndtr(-3) / 1000 <= result.probability.upper
 
 
-@pytest.mark.slow_except("*[[]rows]")
+@pytest.mark.slow_except("rows")
 @pytest.mark.parametrize("name", LAWS)
 def test_a_proof_for_labels_is_confirmed_by_the_checker(name):
     distribution, norm, delta = LAWS[name]
