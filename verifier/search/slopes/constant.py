@@ -1,4 +1,4 @@
-"""Brackets the Lipschitz constant: from below by gradient ascent, and from above by branch and bound on inputs."""
+"""Brackets the Lipschitz constant: from below by gradient ascent, and from above by splitting inputs and LipSDP."""
 
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from verifier.engine.input_splits import MOST_COORDINATES, NO_AXIS, box_of, box_
 from verifier.search.bounder import Summary
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.rare.climbing import steepest_slope
+from verifier.search.slopes.semidefinite import semidefinite_bounds
 from verifier.search.slopes.state import SlopeState
 from verifier.search.state import SLICE_SECONDS, Means, State
 from verifier.search.witness import Candidate
@@ -28,6 +29,13 @@ class Constant:
         self.steepest, self.bound, self.boxes = steepest, np.inf, 0
 
     def narrow(self, seconds: float) -> None:
+        """Tighten both bounds: by splitting inputs for up to `seconds`, and then by LipSDP for up to half as long."""
+        self._split_inputs(seconds)
+        if self.bound > _NEAR * self.steepest:
+            for bound in semidefinite_bounds(self._question, self.bound, seconds / 2):
+                self.bound = bound
+
+    def _split_inputs(self, seconds: float) -> None:
         """Tighten both bounds on the Lipschitz constant for up to `seconds`, or until the upper one stops improving."""
         question = self._question
         climbed = steepest_slope(question, seconds / 16, self._means.settings.seed, self._means.clock.check)

@@ -16,6 +16,7 @@ from verifier.search.slopes.changes import stays_gentle
 from verifier.search.slopes.exact import MOST_INPUTS
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.rare.strategies import for_rare_events
+from verifier.search.slopes.semidefinite import SemidefiniteProof
 from verifier.search.slopes.state import SlopeState
 from verifier.search.slopes.strategies import Backward, SlopeBranching, confine_to_violations
 from verifier.search.slopes.sweep import Sweep
@@ -47,6 +48,8 @@ def auto(state: SlopeState) -> Iterator[None]:
     if not state.witnesses.found and state.slopes.quickly(question.law.support, quick) <= question.k:
         state.partition.clear()
     yield
+    semidefinite = SemidefiniteProof(state, sampling)
+    yield from semidefinite.head_start()
     tails = TailProofs(state, sampling, partial(gentle, state))
     yield from tails.head_start()
     rare = for_rare_events(state, sampling, settings.seed, needs_proof=settings.needs_proof)
@@ -65,6 +68,7 @@ def auto(state: SlopeState) -> Iterator[None]:
     box = state.slopes.box_seconds
     delays: dict[Strategy, float] = {
         **dict.fromkeys([tails, *rare], 0.0),
+        semidefinite: semidefinite.first_seconds,
         SlopeBranching(state, sampling): box,
         CellBranching(state, sampling): box,
         Backward(state, sampling): 0.05 + box,
