@@ -10,6 +10,7 @@ import numpy as np
 from frontends.ir import Array
 from frontends.stopping import polling
 from verifier.certificates.growing import Tree
+from verifier.certificates.semidefinite import SlopeProof, SlopeSearch
 from verifier.checker.claims import check_counterexample
 from verifier.checker.likely import by_tails
 from verifier.checker.noises import Changed, Noisy
@@ -36,6 +37,8 @@ class Evidence(NamedTuple):
     cases: list[dict[str, Any]]
     shortfall: str | None
     """The reason, as a sentence, if `verify check` is unlikely to confirm the claim."""
+    slope: SlopeProof | None = None
+    """A proof that the slope is at most k on the whole support, which takes the place of the partition."""
 
 
 def none_for(question: Question, shortfall: str | None = None) -> Evidence:
@@ -60,6 +63,14 @@ class Gatherer:
     def __init__(self, question: Question, p: Probability, *, wants_proof: bool, needs_proof: bool) -> None:
         self._question, self._prop, self._law = question, question.property, question.property.law
         self._p, self._wants_proof, self._needs_proof = p, wants_proof, needs_proof
+
+    def slope_under_noise(self, limit: Limit) -> SlopeProof | None:
+        """Returns a semidefinite bound for normal noise or a change of an image, whose claims have no partition."""
+        slopes = SlopeSearch.of(self._prop)
+        if slopes is not None and isinstance(self._law, Changed | Noisy) and self._p.upper == 0:
+            with suppress(StoppedError), polling(limit(1 / 2)):
+                return slopes.until(inf)
+        return None
 
     def without_partition(
         self, tails: Sequence[tuple[int, float]], each: Map, limit: Limit
@@ -109,8 +120,8 @@ class Gatherer:
             tree = Tree(self._prop, each, poll, hulls=False)
             with suppress(StoppedError), polling(poll):
                 tree.start()
-                while tree.open.size and not self._is_enough(tree, inf) and tree.grow():
-                    pass
+                if (slope := self._prove_everywhere(tree)) is not None:
+                    return none_for(self._question)._replace(slope=slope)
         if eps > 0 and (tree is None or (tree.open.size and law.has_cells)):
             tree = Tree(self._prop, each, poll := limit(1), hulls=law.has_cells)
             with suppress(StoppedError), polling(poll):
@@ -123,6 +134,16 @@ class Gatherer:
         if tree.open.size and (eps == 0 or mass == 1):
             return none_for(self._question, self._shortfall(1.0, limit(1)))
         return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
+
+    def _prove_everywhere(self, tree: Tree) -> SlopeProof | None:
+        """Tries to prove every box safe, by turns with a semidefinite bound. Returns the latter if it ends first."""
+        slopes, may_grow = SlopeSearch.of(self._prop), True
+        while tree.open.size and may_grow:
+            may_grow = not self._is_enough(tree, inf) and tree.grow()
+            seconds = _QUICK_SECONDS + 4 * tree.spent if may_grow else inf
+            if tree.open.size and slopes is not None and (found := slopes.until(seconds)) is not None:
+                return found
+        return None
 
     def _is_enough(self, tree: Tree, mass: float) -> bool:
         """Whether to stop splitting: the unproved boxes' probability `mass` is <= eps, or sampling promises more."""

@@ -143,12 +143,20 @@ def _support(
             wants_proof=provable and claim.evidence == "proof",
             needs_proof=provable and needed,
         )
-        if (fields := gatherer.without_partition(claim.tails, each, limit)) is None:
+        if (slope := gatherer.slope_under_noise(limit)) is not None:
+            found = found._replace(slope=slope)
+        elif (fields := gatherer.without_partition(claim.tails, each, limit)) is None:
             found = gatherer.gather(each, limit)
         else:
             stated |= fields[0]
             against = against or fields[1]
     stated["partition"], stated["cases"] = _packed(found.nodes.astype("<i4").tobytes()), found.cases
+    if found.slope is not None:
+        parts = {
+            "splits": found.slope.splits.astype("<i4"),
+            "multipliers": found.slope.multipliers.astype("<f8"),
+        }
+        stated["slope"] = {name: _packed(part.tobytes()) for name, part in parts.items()}
     return against or found.shortfall
 
 

@@ -15,6 +15,7 @@ from verifier.checker.replay import replay
 from verifier.checker.runs import InFile
 from verifier.checker.safety import Map, check_bounded, check_solved, fraction
 from verifier.checker.sampling import Strata, Tally, tallies
+from verifier.checker.semidefinite import check_slope
 
 Outcome = Literal["confirmed", "refuted", "inconclusive"]
 
@@ -76,6 +77,9 @@ def _check(question: Question, claim: Record, holds: bool, means: Means, finding
         check_counterexample(question, claim["counterexample"])
     if not holds and question.eps == 0:
         finding.evidence, finding.outcome = "proof", "confirmed"
+    elif "slope" in claim:
+        finding.bounded, finding.mass = check_slope(question.property, claim["slope"]), 0.0
+        finding.evidence, finding.outcome = "proof", "confirmed" if holds else "refuted"
     else:
         strata = _check_pieces(question, claim, means, finding)
         at_most_eps = _compare(question, strata, means, finding)

@@ -90,12 +90,12 @@ class Lipschitz(Property):
     def __init__(self, graph: Graph, law: Law, k: float, output_units: Array) -> None:
         scaled = graph.then(Scale(np.ones(graph.output_size), output_units))
         super().__init__(graph if (output_units == 1).all() else scaled, law)
-        self._k, self._norm = k, law.closeness.norm
+        self.k, self._norm = k, law.closeness.norm
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
         boxes = Boxes(lower, upper, self.law.scales, self._norm)
         gain = norms.gain_above(*boxes.changes(boxes.run(self.graph)), self._norm)
-        return Bounded(gain <= self._k, boxes.unstable, boxes.influence)
+        return Bounded(gain <= self.k, boxes.unstable, boxes.influence)
 
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
         bounds = Substitution(self.graph, inputs)
@@ -103,17 +103,17 @@ class Lipschitz(Property):
             lower, upper = bounds.outputs(both_ends=True)
             y = points.evaluate(self.graph, near(self.law.rows[[root]]))
             jump = length(np.maximum(upper - y.lower, y.upper - lower), self._norm)
-            return bool(above(jump[0], len(lower)) <= self._k * shortest)
+            return bool(above(jump[0], len(lower)) <= self.k * shortest)
         if not can_bound(self.graph):
             raise UndecidedError("The model is too large for the checker's bounds.")
         boxes = Boxes(inputs.lower[None], inputs.upper[None], self.law.scales, self._norm)
         return bool(
-            norms.gain_above(*boxes.changes(boxes.run(self.graph, bounds.ranges)), self._norm) <= self._k
+            norms.gain_above(*boxes.changes(boxes.run(self.graph, bounds.ranges)), self._norm) <= self.k
         )
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         jacobian = outputs[1:] * rational(self.law.scales)[:, None]
-        return [] if norms.gain_is_at_most(jacobian, mpq(self._k), self._norm) else [[]]
+        return [] if norms.gain_is_at_most(jacobian, mpq(self.k), self._norm) else [[]]
 
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         start, end = near(x), near(x_prime)
@@ -121,14 +121,14 @@ class Lipschitz(Property):
         y, y_prime = points.evaluate(self.graph, start), points.evaluate(self.graph, end)
         least, most = self._distance(y, y_prime, 1.0)
         still = (x == x_prime).all(axis=1)
-        return least > above(self._k * most_step), ~(above(most) <= self._k * least_step) & ~still
+        return least > above(self.k * most_step), ~(above(most) <= self.k * least_step) & ~still
 
     def violates(self, x: Array, x_prime: Array) -> bool | None:
         if self.rational is None:
             must, may = self.classify(x[None], x_prime[None])
             return bool(must[0]) if must[0] == may[0] else None
         y, y_prime = exact.evaluate(self.rational, np.array([x, x_prime]))
-        allowed = (x_prime - x) / rational(self.law.closeness.units) * mpq(self._k)
+        allowed = (x_prime - x) / rational(self.law.closeness.units) * mpq(self.k)
         return bool(norms.size(y_prime - y, self._norm) > norms.size(allowed, self._norm))
 
     def _distance(self, start: Near, end: Near, units: Array | float) -> tuple[Array, Array]:

@@ -1,0 +1,64 @@
+"""The range of each neuron's slope, its *sector*, on the smallest box that contains the distribution's support."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from frontends.ir import Array, Graph, Hinge, Node, Smooth, Softmax
+from verifier.checker import points
+from verifier.checker.laws import Law
+from verifier.checker.lines import hinge_slopes, softmax_range
+from verifier.checker.rounding import TINY, above, gamma
+from verifier.checker.substitution import Forms, Substitution
+
+
+class Sectors(NamedTuple):
+    low: Array
+    high: Array
+
+
+@dataclass
+class _Box:
+    lower: Array
+    upper: Array
+
+    def most(self, forms: Forms, share: float) -> Array:
+        rising, sizes = (forms + abs(forms)) / 2, abs(forms) @ np.maximum(-self.lower, self.upper)
+        total = rising @ self.upper + (forms - rising) @ self.lower
+        return np.asarray(total + above(gamma(2 * len(self.lower)) * sizes))
+
+
+def sectors_on(graph: Graph, law: Law) -> dict[Node, Sectors]:
+    """Returns the sectors of each nonlinear node, in the graph's order."""
+    corners = np.vstack([law.lower, law.upper, *([] if law.rows is None else [law.rows])])
+    ranges = Substitution(graph, _Box(corners.min(axis=0), corners.max(axis=0))).ranges
+    found: dict[Node, Sectors] = {}
+    for step in graph.steps:
+        if isinstance(step.node, Hinge | Smooth | Softmax):
+            lower, upper = ranges[step.sources[0]]  # a bound that is NaN becomes infinite
+            found[step.node] = _sectors(step.node, np.fmax(lower, -np.inf), np.fmin(upper, np.inf))
+    return found
+
+
+def pairs_of(node: Softmax) -> Array:
+    """Lists the pairs (i, j) of entries in the same group of a softmax, sorted by i and then j. Each is a neuron."""
+    groups = np.arange(node.size) // node.width
+    return np.argwhere(groups[:, None] == groups)
+
+
+def _sectors(node: Hinge | Smooth | Softmax, lower: Array, upper: Array) -> Sectors:
+    if isinstance(node, Smooth):
+        slopes = points.slope_range(node, lower, upper)
+        return Sectors(slopes.lower, slopes.upper)
+    if isinstance(node, Hinge):
+        left, right = hinge_slopes(node, lower, upper)
+        return Sectors(np.minimum(left, right), np.maximum(left, right))
+    # Along t, p[i] changes by the sum over j of p[i] p[j] (t[i] - t[j]), and log p[i] by that of p[j] (t[i] - t[j]).
+    (least, most), (i, j) = softmax_range(Softmax(node.size, node.width), lower, upper), pairs_of(node).T
+    least, most = np.fmax(least, 0), np.fmin(most, 1)
+    if node.log:
+        low, high = least[j], most[j]
+    else:  # p[i] + p[j] <= 1, so their product is at most 1/4
+        low, high = least[i] * least[j] * (1 - gamma(0)) - TINY, np.minimum(above(most[i] * most[j]), 0.25)
+    return Sectors(np.where(i == j, 0.0, low), np.where(i == j, 0.0, high))
