@@ -28,6 +28,7 @@ from benchmarks.tiers import (
     rewriters,
     sharp,
     size,
+    slopes,
     synthesis,
     texts,
     throughput,
@@ -71,6 +72,7 @@ MAIN = {
 
 TIERS = MAIN | {
     "replay": Tier(replay.measure, replay.line, replay.targets),
+    "slopes": Tier(slopes.measure, slopes.line, slopes.targets, slopes.summary),
     "methods": Tier(methods.measure, methods.line, summary=methods.summary),
     "local": Tier(local.measure, local.line, local.targets),
     "certificates": Tier(certificates.measure, certificates.line, certificates.targets, certificates.summary),
