@@ -1,5 +1,6 @@
 """Rewrites a graph, exactly, so that ReLU is its only piecewise-linear node. The result is called *rectified*."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,13 @@ from frontends.ir import (
     Linear,
     Maximum,
     Scale,
+    Shape,
     Smooth,
     Softmax,
     Step,
 )
+
+_MOST_MEMBERS = 16  # the bounds on a window take work as the square of this
 
 
 def rectified(graph: Graph) -> Graph | None:
@@ -29,7 +33,33 @@ def rectified(graph: Graph) -> Graph | None:
 
 def with_relus(graph: Graph) -> Graph:
     """Return the same function with every Hinge and Maximum expressed by ReLUs. Smooth and Softmax nodes stay."""
+    return _rewritten(graph, 0)
+
+
+def with_windows(graph: Graph) -> Graph:
+    """As `with_relus`, but a Maximum of small windows stays, and takes in a ReLU just before or after it.
+
+    It then reads a tensor of its own, which stacks the first member of every window, then the second, and so on.
+    """
+    return _rewritten(graph, _MOST_MEMBERS)
+
+
+def _rewritten(graph: Graph, most_members: int) -> Graph:
     builder, shapes = Builder(graph.input_shape), {step.node: step.shape for step in graph.steps}
+
+    windows: dict[
+        int, tuple[int, Array]
+    ] = {}  # for each maximum that stays, the value that it reads, and where
+
+    def stacked(source: int, groups: Array, shape: Shape, *, with_zero: bool) -> int:
+        members = np.pad(groups, ((0, 0), (0, int(with_zero))), constant_values=-1).T
+        stack = 1, len(members) * prod(shape[:2]), *shape[2:]
+        value = builder.add(
+            Affine((Gather.of(members.ravel()),), np.zeros(members.size)), source, shape=stack
+        )
+        value = builder.add(Maximum(np.arange(members.size).reshape(members.shape).T), value, shape=shape)
+        windows[value] = source, members.T
+        return value
 
     def relu(source: int) -> int:
         return builder.add(Hinge.relu(builder.size(source)), source)
@@ -40,6 +70,8 @@ def with_relus(graph: Graph) -> Graph:
 
     def hinge(node: Hinge, source: int) -> int:
         if node.is_relu:
+            if source in windows:
+                return stacked(*windows[source], builder.shape(source), with_zero=True)
             return relu(source)
         # Start from the piece that holds 0, so that a far knot never enters a sum while its ReLU is off.
         upward = node.knot >= 0
@@ -49,6 +81,11 @@ def with_relus(graph: Graph) -> Graph:
 
     def maximum(node: Maximum, source: int) -> int:
         """Express max pooling by ReLUs, taking in one window entry at a time with max(a, b) = a + relu(b - a)."""
+        if node.groups.shape[1] <= most_members:
+            match builder.steps[source - 1] if source != INPUT else None:
+                case Step(Hinge(), (argument,)):
+                    return stacked(argument, node.groups, shapes[node], with_zero=True)
+            return stacked(source, node.groups, shapes[node], with_zero=False)
         zero, one = np.zeros(node.size), np.ones(node.size)
         best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source, shape=shapes[node])
         for column in node.groups.T[1:]:

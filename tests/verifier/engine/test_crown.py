@@ -68,7 +68,9 @@ def test_many_patches_at_once_pass_a_pool_rightly():
     """Over 8,192 entries, which is the size of NumPy's buffers."""
     rng, windows = np.random.default_rng(0), window_places([Axis(32, 2, stride=2)] * 2).T
     pool, neurons = Gather.of(windows[:, 1]), rng.integers(256, size=1000)
-    forms = Forms.of_neurons((1, 1, 16, 16), neurons, np.ones(1000), np.zeros(1000, int), np.zeros(0))
+    forms = Forms.of_neurons(
+        (1, 1, 16, 16), neurons[:, None], np.ones((1000, 1)), np.zeros(1000, int), np.zeros(0)
+    )
     convolution = Convolution(rng.normal(size=(1, 1, 5, 5)), (Axis(16, 5, before=2, after=2),) * 2)
     forms = forms.through(convolution, (1, 1, 16, 16))
     patches, dense = (each.through(pool, (1, 1, 32, 32)) for each in (forms, forms.dense()))

@@ -291,7 +291,7 @@ def checker_substitution(graph, boxes, rng, truth):
 
 def tail_bounds(graph, boxes, rng, truth):
     """At so high a surprise, not even a corner of a box of three inputs may be left out."""
-    bounds = TailBounds(with_relus(graph), UniformNoise.on(boxes), np.full(len(boxes), 500.0))
+    bounds = TailBounds.of(with_relus(graph), UniformNoise.on(boxes), np.full(len(boxes), 500.0))
     assert sum(bounds.build(map)) > 0
     ranges = bounds.outputs(np.arange(2 * graph.output_size))
     return lambda box, x, x_prime: assert_encloses(ranges[box], truth(x))

@@ -72,7 +72,7 @@ def searchs_bounds(graph, name, probability):
     components = law_of(name).components()
     every = np.arange(len(components.weights))
     surprise = components.excess + np.log(components.weights * len(every) * 2 / probability)
-    bounds = TailBounds(with_relus(graph), components.noise(every), surprise)
+    bounds = TailBounds.of(with_relus(graph), components.noise(every), surprise)
     list(bounds.build(map))
     shortest = components.shortest(every, surprise) if components.shortest else 0 * surprise
     return bounds.outputs(np.arange(2 * graph.output_size)), shortest
@@ -167,7 +167,7 @@ def test_a_neuron_that_wakes_rarely_is_never_missed(row, low, high, neurons, tog
     assert (proved.verdict, proved.evidence) == ("holds", "proof")
     assert p <= proved.probability.upper
     noise = UniformNoise.on(Interval(np.full(shape, low), np.full(shape, high)))
-    bounds = TailBounds(with_relus(verifier.load(model)._graph), noise, np.array([-log(0.999 * p)]))
+    bounds = TailBounds.of(with_relus(verifier.load(model)._graph), noise, np.array([-log(0.999 * p)]))
     list(bounds.build(map))
     assert bounds.outputs(np.arange(2)).upper[0, 0] > 1e-3
 

@@ -74,6 +74,8 @@ class Trace:
     """The coefficients of each node's relaxed neurons when they were reached. Kept only under ReLU splits."""
     lines: dict[Node, Line] = field(default_factory=dict)
     """The linear bound that replaced each relaxed neuron. Kept only under ReLU splits."""
+    arrivals: dict[Node, Forms] = field(default_factory=dict)
+    """The forms of each nonlinear node's output. Kept only if the analysis `keeps_arrivals`."""
 
 
 class Crown:
@@ -100,6 +102,9 @@ class Crown:
         """Whether a `build` with more time might give narrower ranges."""
         self.influence = np.zeros(inputs.boxes.lower.shape)
         """The (box, input) branching score: how much each input's width widens ranges. 0 with many inputs."""
+        self.chosen: dict[Node, tuple[Line, Line]] = {}
+        """Lines below and above a node's neurons, where a subclass has chosen them. A maximum needs them."""
+        self.keeps_arrivals = False
         self._sizes: list[Array] = []
         self._all_sizes: dict[int, Array] = {}  # for each box, the sum of the sizes up to a value
 
@@ -154,6 +159,10 @@ class Crown:
         with np.errstate(all="ignore"):
             return self._substituted(Forms(self.moved(objectives), boxes), len(self.graph.steps), splits)
 
+    def least(self, found: LinearBounds) -> Array:
+        """Return the best lower bounds that this analysis can draw from a back-substitution."""
+        return found.least
+
     def relaxed_run(self, points: Array, boxes: Array, lines: dict[Node, Line]) -> tuple[Array, Array]:
         """Run the network with each relaxed neuron replaced by its linear bound in `lines`.
 
@@ -191,12 +200,14 @@ class Crown:
             return np.asarray(np.abs(node.bias) + sum(terms))
         if isinstance(node, Scale):
             return np.asarray(np.abs(node.factor) * sources[0].magnitude)
-        if isinstance(node, Maximum) or (isinstance(node, Hinge) and not node.is_relu):
+        lines = self.chosen.get(node)
+        if (isinstance(node, Maximum) and lines is None) or (isinstance(node, Hinge) and not node.is_relu):
             raise TypeError("CROWN needs a graph that `with_relus` has rewritten")
-        self.relaxations[node] = relaxation = Relaxation(node, sources[0], self.ranges[value], self._slack)
+        relaxation = Relaxation(node, sources[0], self.ranges[value], self._slack, lines)
+        self.relaxations[node] = relaxation
         if relaxation.is_relu:
             self.unstable[node] = slice(self.unstable_count, self.unstable_count + len(relaxation.relaxed))
-        return relaxation.sizes
+        return np.asarray(relaxation.sizes.reshape(len(sources[0]), -1, node.size).sum(axis=1))
 
     def _tighten(
         self, value: int, wanted: Callable[[Interval], Array], seconds: float, each: Map
@@ -212,7 +223,9 @@ class Crown:
         signs = np.where(known.upper > -known.lower, 1.0, -1.0)[boxes, neurons]
 
         def bound(task: Array) -> LinearBounds:
-            forms = Forms.of_neurons(shape, neurons[task], signs[task], boxes[task], self._example)
+            forms = Forms.of_neurons(
+                shape, neurons[task, None], signs[task, None], boxes[task], self._example
+            )
             with np.errstate(all="ignore"):
                 return self._substituted(forms, value, None)
 
@@ -222,11 +235,8 @@ class Crown:
             trace = bound(np.arange(1)).trace
         chosen = np.arange(int(min(len(neurons), seconds / (2 * trace.seconds))))
         self.is_rough |= len(chosen) < len(neurons)
-        size = max(1, int(min(_TASK_SECONDS / trace.seconds, self._memory / (8 * _COPIES * trace.width))))
         for _ in range(2):
-            tasks = np.array_split(chosen, -(-len(chosen) // size)) if len(chosen) else []
-            for start in range(0, len(tasks), _TASKS_A_TURN):
-                turn = tasks[start : start + _TASKS_A_TURN]
+            for turn in self._turns(chosen, trace):
                 for task, found in zip(turn, each(bound, turn), strict=True):
                     least, is_lower = to_numpy(found.least), signs[task] > 0
                     bounds = Interval(np.where(is_lower, least, -np.inf), np.where(is_lower, np.inf, -least))
@@ -235,6 +245,12 @@ class Crown:
                 yield priced(calls=5 * value * len(turn)) + sum(map(len, turn)) * found.trace.seconds
             needs_other_end = wanted(known) | (known.upper > 0)
             chosen, signs = chosen[needs_other_end[boxes[chosen], neurons[chosen]]], -signs
+
+    def _turns(self, forms: Array, trace: Trace) -> Iterator[list[Array]]:
+        """Divide forms like the one that left `trace` into tasks, and yield a few tasks at a time."""
+        size = max(1, int(min(_TASK_SECONDS / trace.seconds, self._memory / (8 * _COPIES * trace.width))))
+        tasks = np.array_split(forms, -(-len(forms) // size)) if len(forms) else []
+        return (tasks[start : start + _TASKS_A_TURN] for start in range(0, len(tasks), _TASKS_A_TURN))
 
     def _intervals_are_exact(self, value: int) -> bool:
         """Whether tensor `value` is one linear layer on a high-dimensional box, so that IBP is already exact."""
@@ -266,6 +282,10 @@ class Crown:
 
         def relaxed(node: Node, forms: Forms, _: Shape) -> list[Forms]:
             relaxation = self.relaxations[node]
+            if self.keeps_arrivals:
+                trace.arrivals[node], trace.width = forms, max(trace.width, self.graph.input_size)
+            if isinstance(node, Maximum):
+                forms = forms.repeated(node.groups.shape[1])
             if splits is None:
                 forms, constant = relaxation.substituted(forms)
             else:
@@ -294,7 +314,7 @@ class Crown:
         return LinearBounds(xp.where(xp.isfinite(least), least, -np.inf), constant, forms, point, trace)
 
 
-_RELAXED = (Hinge, Smooth, Softmax)
+_RELAXED = (Hinge, Maximum, Smooth, Softmax)
 
 
 def _narrow(ranges: Interval, at: Any, bounds: Interval) -> None:

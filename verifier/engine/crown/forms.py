@@ -78,12 +78,15 @@ class Forms:
     patches: Patches | None = None
 
     @classmethod
-    def of_neurons(cls, shape: Shape, neurons: Array, signs: Array, boxes: Array, example: Array) -> "Forms":
-        """Build the linear functions `signs[i]` * (neuron `neurons[i]`), in the array library of `example`."""
+    def of_neurons(cls, shape: Shape, neurons: Array, terms: Array, boxes: Array, example: Array) -> "Forms":
+        """Build the sums of `terms[i]` times the neurons `neurons[i]`, in the array library of `example`.
+
+        The neurons of one sum must be different channels at one position.
+        """
         channels, extent = _as_image(shape)
-        channel, *anchors = np.unravel_index(neurons, (channels, *extent))
+        _, *anchors = np.unravel_index(np.ascontiguousarray(neurons[:, 0]), (channels, *extent))
         coefficients, ones = np.zeros((channels, len(neurons))), np.ones(len(extent), int)
-        coefficients[channel, np.arange(len(neurons))] = signs
+        coefficients[neurons // prod(extent), np.arange(len(neurons))[:, None]] = terms
         patches = Patches(channels, extent, tuple(ones.tolist()), np.array(anchors), ones, 0 * ones)
         return cls(like(coefficients.T, example), boxes, patches if prod(extent) > 1 else None)
 
@@ -124,6 +127,12 @@ class Forms:
             return self
         size = patches.channels * prod(patches.extent)
         return Forms(scattered(self.coefficients, patches.places.T, size), self.boxes)
+
+    def repeated(self, times: int) -> "Forms":
+        """Return the same functions of the sum of `times` tensors, which are stacked along the channels."""
+        coefficients = namespace(self.coefficients).concat([self.coefficients.T] * times).T
+        patches = self.patches and replace(self.patches, channels=times * self.patches.channels)
+        return Forms(coefficients, self.boxes, patches)
 
     def through(self, operator: Linear, source: Shape) -> "Forms":
         """Rewrite these linear functions of an operator's output as functions of its input, of shape `source`."""

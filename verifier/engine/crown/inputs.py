@@ -9,9 +9,10 @@ import numpy as np
 
 from domains.ball import Ball
 from domains.interval import Interval
-from domains.rounding import Array, gamma
+from domains.rounding import TINY, Array, gamma
 from frontends.ir.arrays import like, namespace, to_numpy
 from verifier.engine.crown.forms import Forms
+from verifier.engine.crown.noise import Noise
 
 
 class Minimum(NamedTuple):
@@ -66,3 +67,23 @@ class BallsInBoxes:
         least, point = ball.lowest(to_numpy(forms.coefficients), self.boxes.rearranged(aligned))
         least = np.fmax(least, to_numpy(Boxes(self.boxes).minimise(forms).least))
         return Minimum(like(least, forms.coefficients), lambda: like(point, forms.coefficients))
+
+
+@dataclass(frozen=True, eq=False)
+class Bulk:
+    """CROWN's input sets for random inputs. Each form's minimum fails with chance at most exp(-`surprise`)."""
+
+    noise: Noise
+    surprise: Array
+    whole: Boxes
+
+    @property
+    def boxes(self) -> Interval:
+        return self.whole.boxes
+
+    def minimise(self, forms: Forms) -> Minimum:
+        noise, worst = self.noise, self.whole.minimise(forms)
+        error = noise.drift + gamma(noise.centre.shape[1] + 8) * np.abs(noise.centre)
+        reach = noise.reach(forms, self.surprise) + forms.dot(error, absolute=True) + TINY
+        likely = forms.dot(noise.centre) - reach * (1 + gamma(noise.centre.shape[1]))
+        return worst._replace(least=np.fmax(worst.least, likely))

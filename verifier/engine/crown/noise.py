@@ -4,7 +4,7 @@ A *surprise* is the negative logarithm of a probability: a bound at surprise K f
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,10 @@ class Noise(ABC):
     support: Interval
     centre: Array
     drift: Array
+    variances: Array
+    """For each entry, the variance of a normal distribution whose moment generating function is no lower."""
+    is_independent: bool = field(default=False, kw_only=True)
+    """Whether the entries are independent. If not, the bounds on linear functions hold for some other reason."""
 
     @abstractmethod
     def reach(self, forms: Forms, surprise: Array) -> Array:
@@ -39,15 +43,16 @@ class Noise(ABC):
 
 @dataclass(frozen=True, eq=False)
 class UniformNoise(Noise):
-    """Independent entries, each uniform within `radius` of its mean, or with a lower moment generating function."""
+    """Entries with at most the moment generating function of independent uniform ones, within `radius` of the mean."""
 
     radius: Array
 
     @classmethod
-    def on(cls, boxes: Interval) -> "UniformNoise":
+    def on(cls, boxes: Interval, *, is_independent: bool = True) -> "UniformNoise":
         """Return the uniform distribution on each box. Its ends may have been rounded outward a few times."""
         centre, radius = boxes.centred()
-        return cls(boxes, centre, np.where(radius > 0, gamma(8) * boxes.magnitude, 0.0), radius)
+        drift = np.where(radius > 0, gamma(8) * boxes.magnitude, 0.0)
+        return cls(boxes, centre, drift, padded(radius**2 / 3, 2), radius, is_independent=is_independent)
 
     def boxes(self, surprise: Array) -> Interval:
         return self.support
@@ -75,7 +80,6 @@ class UniformNoise(Noise):
 class NormalNoise(Noise):
     """Sub-Gaussian inputs: E exp(a . (x - mean)) is at most what a normal distribution with these variances gives."""
 
-    variances: Array
     covariances: Array | None = None
     """The covariance matrix of each random input, if its entries are correlated. `variances` is then the diagonal."""
     step: Array | None = None

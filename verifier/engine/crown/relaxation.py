@@ -35,9 +35,14 @@ def may_be_unstable(argument: Interval, slack: float) -> Array:
 class Relaxation:
     """Linear lower and upper bounds for the neurons of one nonlinear layer, apart from its stable ReLUs."""
 
-    def __init__(self, node: Node, argument: Interval, image: Interval, slack: float) -> None:
-        """`node` is a ReLU, Smooth or Softmax. `argument` and `image` bound its input and output on each box."""
-        zero: Array = np.zeros(image.lower.shape)
+    def __init__(
+        self, node: Node, argument: Interval, image: Interval, slack: float, lines: tuple[Line, Line] | None
+    ) -> None:
+        """`argument` and `image` bound the node's input and output on each box. `lines` replace the usual ones.
+
+        A maximum has a line for each of its members, and is bounded by their sum.
+        """
+        zero: Array = np.zeros(argument.lower.shape)
         self.is_relu = isinstance(node, Hinge)
         self._stable, nonlinear, crossing = zero, np.ones(zero.shape, bool), zero
         if isinstance(node, Hinge):
@@ -46,8 +51,10 @@ class Relaxation:
             crossing = np.where(nonlinear, 0.0, np.minimum(argument.upper, -argument.lower).clip(min=0))
             below, above = (
                 Line(np.where(nonlinear, line.slope, self._stable), np.where(nonlinear, line.offset, 0.0))
-                for line in relu_lines(argument)
+                for line in lines or relu_lines(argument)
             )
+        elif lines is not None:
+            below, above = lines
         elif isinstance(node, Smooth):
             below, above = curve_lines(node, argument)
         else:

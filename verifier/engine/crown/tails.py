@@ -13,48 +13,42 @@ from math import prod
 import numpy as np
 
 from domains.interval import Interval
-from domains.rounding import TINY, Array, gamma
+from domains.rounding import Array
 from frontends.ir import Affine, Graph, Scale
-from verifier.engine.crown.bounds import Crown, Map
-from verifier.engine.crown.forms import Forms
-from verifier.engine.crown.inputs import Boxes, Minimum
+from verifier.engine.crown.bounds import Map
+from verifier.engine.crown.fields import Fields
+from verifier.engine.crown.inputs import Boxes, Bulk
 from verifier.engine.crown.noise import Noise
+from verifier.engine.crown.pools import PooledCrown
 
 
 @dataclass(frozen=True, eq=False)
-class Bulk:
-    """CROWN's input sets for random inputs. Each form's minimum fails with chance at most exp(-`surprise`)."""
-
-    noise: Noise
-    surprise: Array
-    whole: Boxes
-
-    @property
-    def boxes(self) -> Interval:
-        return self.whole.boxes
-
-    def minimise(self, forms: Forms) -> Minimum:
-        noise, worst = self.noise, self.whole.minimise(forms)
-        error = noise.drift + gamma(noise.centre.shape[1] + 8) * np.abs(noise.centre)
-        reach = noise.reach(forms, self.surprise) + forms.dot(error, absolute=True) + TINY
-        likely = forms.dot(noise.centre) - reach * (1 + gamma(noise.centre.shape[1]))
-        return worst._replace(least=np.fmax(worst.least, likely))
-
-
 class TailBounds:
-    """Bounds a graph's outputs on a batch of random inputs. Pass the graph through `with_relus` first.
+    """Bounds a graph's outputs on a batch of random inputs. Pass the graph through `with_windows` or `with_relus`.
 
     For random input i, all the bounds hold together except with chance exp(-`surprise[i]`). Half of that goes to the
-    hidden neurons, and half to the outputs. The inputs on which the bounds hold form a convex set.
+    hidden neurons, and half to the outputs. Those `of` a graph hold on a convex set of inputs.
     """
 
-    def __init__(self, graph: Graph, noise: Noise, surprise: Array) -> None:
-        self._surprise = surprise
-        arguments = {step.sources[0] for step in graph.steps if not isinstance(step.node, Affine | Scale)}
-        entries = graph.input_size + sum(prod(graph.shapes[value]) for value in arguments)
-        each = shared(surprise, 2 * 2 * entries)
-        self._bulk = Bulk(noise, each, Boxes(noise.boxes(each)))
-        self.crown = Crown(graph, self._bulk)
+    crown: PooledCrown
+    surprise: Array
+
+    @classmethod
+    def of(cls, graph: Graph, noise: Noise, surprise: Array) -> "TailBounds":
+        each = _for_neurons(graph, surprise)
+        return cls(PooledCrown(graph, Bulk(noise, each, Boxes(noise.boxes(each)))), surprise)
+
+    def refined(self, place: int, noise: Noise, fields: Fields) -> "TailBounds":
+        """Return a slower and tighter analysis of the random input `noise`, which is number `place` in this batch.
+
+        It keeps the bounds on the hidden neurons. It takes the outputs' half of the chance, so theirs must be dropped.
+        """
+        from verifier.engine.crown.local import LocalCrown  # SciPy is slow to import
+
+        graph, ranges = self.crown.graph, [each[[place]] for each in self.crown.ranges]
+        surprise = shared(self.surprise[[place]], 2)
+        bulk = Bulk(noise, _for_neurons(graph, surprise), Boxes(ranges[0]))
+        return TailBounds(LocalCrown(graph, bulk, fields, ranges), surprise)
 
     def build(self, each: Map) -> Iterator[float]:
         """Bound the hidden neurons, and yield the estimated seconds of each piece of work. Call this once."""
@@ -66,14 +60,23 @@ class TailBounds:
         `sides` lists the ends that need a tail bound: j is output j's lower end, and `output_size` + j its upper end.
         """
         crown, size = self.crown, self.crown.graph.output_size
-        crown.inputs = replace(self._bulk, surprise=shared(self._surprise, 2 * max(len(sides), 1)))
+        crown.inputs = replace(crown.inputs, surprise=shared(self.surprise, 2 * max(len(sides), 1)))
         least = np.hstack([crown.ranges[-1].lower, -crown.ranges[-1].upper])
         boxes, wanted = np.repeat(np.arange(len(least)), len(sides)), np.tile(sides, len(least))
         for start in range(0, len(boxes), crown.forms_at_once):
             box, side = (each[start : start + crown.forms_at_once] for each in (boxes, wanted))
             objectives = (side[:, None] % size == np.arange(size)) * np.where(side < size, 1.0, -1.0)[:, None]
-            least[box, side] = np.maximum(least[box, side], crown.lower_bounds(objectives, box).least)
+            with np.errstate(all="ignore"):
+                found = crown.least(crown.lower_bounds(objectives, box))
+            least[box, side] = np.maximum(least[box, side], found)
         return Interval(least[:, :size], -least[:, size:])
+
+
+def _for_neurons(graph: Graph, surprise: Array) -> Array:
+    """Divide half of a probability among both ends of every input and of every argument of a nonlinear node."""
+    arguments = {step.sources[0] for step in graph.steps if not isinstance(step.node, Affine | Scale)}
+    entries = graph.input_size + sum(prod(graph.shapes[value]) for value in arguments)
+    return shared(surprise, 2 * 2 * entries)
 
 
 def shared(surprise: Array, events: float | Array) -> Array:

@@ -46,14 +46,24 @@ def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, 
     return centre / reach[free], spread, float(-np.log(pivots).sum() - white @ white / 2)
 
 
-def normal_noise(moments: Sequence[tuple[Array, Array]], part: Array) -> NormalNoise:
-    """Returns the normal distributions with the indices `part`. Each is a mean, with a covariance or variances."""
+def normal_noise(moments: Sequence[tuple[Array, Array]], part: Array, *, alone: bool = False) -> NormalNoise:
+    """Returns the normal distributions with the indices `part`. Each is a mean, with a covariance or variances.
+
+    `alone` says that an input has exactly that distribution, and is not conditioned on being close to another.
+    """
     means, covs = zip(*(moments[i] for i in part), strict=True)
     centre, variances = np.array(means), np.array([diagonal(cov) for cov in covs])
     is_correlated = any(cov.ndim == 2 for cov in covs)
     matrices = np.array([np.diag(c) if c.ndim == 1 else c for c in covs]) if is_correlated else None
     support = Interval(np.where(variances > 0, -np.inf, centre), np.where(variances > 0, np.inf, centre))
-    return NormalNoise(support, centre, np.zeros(centre.shape), variances, matrices)
+    return NormalNoise(
+        support,
+        centre,
+        np.zeros(centre.shape),
+        variances,
+        matrices,
+        is_independent=alone and not is_correlated,
+    )
 
 
 class GaussianLaw(BoxedLaw):

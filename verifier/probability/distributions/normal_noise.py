@@ -63,7 +63,9 @@ class NormalNoiseLaw(RowLaw):
         shifts[:, self.moving] = _overshoot(below) - _overshoot(above)
         drift = np.where(self.moving, _ERROR * self.reach + gamma(4) * np.abs(x), 0.0)
         variances = np.broadcast_to(padded(self.reach**2, 8) * self.moving, x.shape)
-        return NormalNoise(self.rows_as_cells(part).box, x + shifts * self.reach, drift, variances)
+        return NormalNoise(
+            self.rows_as_cells(part).box, x + shifts * self.reach, drift, variances, is_independent=True
+        )
 
     def _shortest(self, part: Array, surprise: Array) -> Array:
         """Returns for each row a distance that x' is within with chance at most exp(-surprise)."""

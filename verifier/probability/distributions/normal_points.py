@@ -27,7 +27,7 @@ class NormalPoints(PointLaw):
         self.tight = self.certain = spread.ndim == 1
 
     def components(self) -> Components:
-        return Components.of([1.0], partial(normal_noise, [self.moments]))
+        return Components.of([1.0], partial(normal_noise, [self.moments], alone=True))
 
     def mass(self, cells: Cells) -> Interval:
         box = cells.box[:, self.divisible]
@@ -58,7 +58,7 @@ class MixturePoints(PointLaw):
         return self._components[0].continuous
 
     def components(self) -> Components:
-        noise = partial(normal_noise, [law.moments for law in self._components])
+        noise = partial(normal_noise, [law.moments for law in self._components], alone=True)
         return Components.of(padded(self._weights, len(self._weights)), noise)
 
     def reaches(self, boxes: Interval) -> Array:

@@ -78,7 +78,9 @@ class _UniformLaw(BoxedLaw):
 
         By Harris's inequality that factor can only lower the moment generating function of the uniform distribution.
         """
-        return Components.of([2.0], lambda part: UniformNoise.on(self.support[None][part]))
+        return Components.of(
+            [2.0], lambda part: UniformNoise.on(self.support[None][part], is_independent=False)
+        )
 
     def tails(self) -> UniformTails:
         return UniformTails(self)

@@ -31,13 +31,13 @@ def likely_slopes(
     """
     question, graph, noise = state.question, state.slopes.with_relus, components.noise(parts)
     if (rows := question.law.pinned(parts)) is None:
-        bounds = TailBounds(graph, noise, surprise)
+        bounds = TailBounds.of(graph, noise, surprise)
         yield from bounds.build(state.workers.map)
         found = state.slopes.within(bounds.crown)
         yield found.seconds
         return found.slope
     assert components.shortest is not None
-    bounds = TailBounds(graph, noise, shared(surprise, 8 / 7))
+    bounds = TailBounds.of(graph, noise, shared(surprise, 8 / 7))
     yield from bounds.build(state.workers.map)
     jumps = bounds.outputs(np.arange(2 * graph.output_size)) - enclose(graph, Interval.point(rows))
     yield priced(calls=100) + len(parts) * 2 * graph.output_size * bounds.crown.form_seconds

@@ -19,7 +19,7 @@ def out_of_reach(
     proved = np.zeros(len(parts), bool)
     for target, places in state.question.targets(Interval.point(components.noise(parts).centre), parts):
         graph, sides = target.after(state.bounder.with_relus), np.unique(target.sides[target.used])
-        bounds = TailBounds(graph, components.noise(parts[places]), surprise[places])
+        bounds = TailBounds.of(graph, components.noise(parts[places]), surprise[places])
         yield from bounds.build(state.workers.map)
         boxes, outputs = bounds.crown.inputs.boxes, bounds.crown.ranges[len(state.bounder.with_relus.steps)]
         owner, clauses = target.meeting(boxes, target.boxes)
