@@ -68,12 +68,12 @@ class Substitution:
         """For each value, a bound on the terms that replace it in back-substitution, which scale rounding errors."""
         self._lines: dict[Node, Lines] = {}
         bends = [step for step in graph.steps if not isinstance(step.node, Affine | Scale)]
-        share = _HIDDEN / max(sum(step.node.size for step in bends), 1)
+        share = _HIDDEN / max(len(bends), 1)
         for step in graph.steps:
             if isinstance(node := step.node, Affine | Scale):
                 self._affine(as_affine(node) if isinstance(node, Scale) else node, step.sources)
             else:
-                self._tighten(step.sources[0], node, share * node.size)
+                self._tighten(step.sources[0], node, share)
                 self._bend(node, *self.ranges[step.sources[0]])
 
     def outputs(self, *, both_ends: bool) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from domains.rounding import Array, padded
 from verifier.costs import priced
-from verifier.engine.crown.tails import shared
+from verifier.engine.crown.noise import shared
 from verifier.probability.distributions.law import Components
 from verifier.search.state import SLICE_SECONDS, State
 from verifier.search.strategies import LEADING, Sampling, schedule

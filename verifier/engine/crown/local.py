@@ -35,13 +35,9 @@ class LocalCrown(PooledCrown):
     def least(self, found: LinearBounds) -> Array:
         return np.asarray(-self._lines(found, at_levels=False)[0, -1])
 
-    def _tighten(
-        self, value: int, wanted: Callable[[Interval], Array], seconds: float, each: Map
-    ) -> Iterator[float]:
+    def _bound_ends(self, value: int, wanted: Callable[[Interval], Array], each: Map) -> Iterator[float]:
         known, neurons = self.ranges[value], np.flatnonzero(wanted(self.ranges[value])[0])
-        if value in self._pools:
-            yield from super()._tighten(value, wanted, seconds, each)
-        elif value != INPUT and len(neurons):
+        if value != INPUT and len(neurons):
             readers = (step.node for step in self.graph.steps if step.sources == (value,))
             relus = [node for node in readers if isinstance(node, Hinge)]
             local = [node for node in relus if node in self._locality.fields.layers]

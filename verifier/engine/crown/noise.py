@@ -115,6 +115,12 @@ class NormalNoise(Noise):
         return np.asarray(np.sqrt(self.variances) * (1 + gamma(2)))
 
 
+def shared(surprise: Array, events: float | Array) -> Array:
+    """Divide the probability exp(-surprise) equally among `events`. Return the surprise of each, rounded up."""
+    each: Array = (surprise + np.log(events)) * (1 + 2.0**-40) + 2.0**-40
+    return each
+
+
 def log_growth(rates: Array) -> Array:
     """log(sinh(v) / v) for v >= 0, to within a few roundings of 1 + v."""
     rates = rates + TINY

@@ -5,6 +5,7 @@ others, so one line over all of them, as in `windows.py`, leaves a much smaller 
 """
 
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown, LinearBounds, Map, Trace
 from verifier.engine.crown.forms import Forms
 from verifier.engine.crown.inputs import Bulk
+from verifier.engine.crown.noise import shared
 from verifier.engine.crown.windows import Moments, on_grid
 from verifier.engine.elementwise import Line
 
@@ -28,20 +30,31 @@ _LOWER_REACH = 0.7  # deviations. The line below matters at typical inputs, and 
 
 
 class PooledCrown(Crown):
-    """CROWN for a graph that `with_windows` has rewritten, on a batch of random inputs."""
+    """CROWN for a graph that `with_windows` has rewritten, on a batch of random inputs.
+
+    The surprise of `inputs` is that of one layer. Each layer divides its chance among the forms that it bounds.
+    """
 
     inputs: Bulk
 
     def __init__(self, graph: Graph, inputs: Bulk) -> None:
         super().__init__(graph, inputs)
+        self._layer_surprise = inputs.surprise
         self._pools = {step.sources[0]: step.node for step in graph.steps if isinstance(step.node, Maximum)}
 
     def _tighten(
         self, value: int, wanted: Callable[[Interval], Array], seconds: float, each: Map
     ) -> Iterator[float]:
-        if value not in self._pools:
-            yield from super()._tighten(value, wanted, seconds, each)
-            return
+        known = self.ranges[value]
+        forms = known.lower.shape[1] if value in self._pools else 2 * wanted(known).sum(axis=1).clip(min=1)
+        self.inputs = replace(self.inputs, surprise=shared(self._layer_surprise, forms))
+        return self._pool(value, each) if value in self._pools else self._bound_ends(value, wanted, each)
+
+    def _bound_ends(self, value: int, wanted: Callable[[Interval], Array], each: Map) -> Iterator[float]:
+        return super()._tighten(value, wanted, np.inf, each)
+
+    def _pool(self, value: int, each: Map) -> Iterator[float]:
+        """Choose the lines of the maximum whose members are tensor number `value`."""
         node, moments = self._pools[value], self._moments[value]
         weights = moments.weights((yield from self._reach(value, each))[:, None, None])
         offsets = yield from self._offsets(value, weights, each)

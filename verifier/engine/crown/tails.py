@@ -8,7 +8,6 @@ takes one of the forms past its tail bound. The union bound gives the probabilit
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import prod
 
 import numpy as np
 
@@ -18,8 +17,10 @@ from frontends.ir import Affine, Graph, Scale
 from verifier.engine.crown.bounds import Map
 from verifier.engine.crown.fields import Fields
 from verifier.engine.crown.inputs import Boxes, Bulk
-from verifier.engine.crown.noise import Noise
+from verifier.engine.crown.noise import Noise, shared
 from verifier.engine.crown.pools import PooledCrown
+
+_BOX_SHARE = 1 / 32  # of the chance, for a random input that leaves its box
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,8 @@ class TailBounds:
 
     @classmethod
     def of(cls, graph: Graph, noise: Noise, surprise: Array) -> "TailBounds":
-        each = _for_neurons(graph, surprise)
-        return cls(PooledCrown(graph, Bulk(noise, each, Boxes(noise.boxes(each)))), surprise)
+        boxes = Boxes(noise.boxes(shared(surprise, 2 * graph.input_size / _BOX_SHARE)))
+        return cls(PooledCrown(graph, Bulk(noise, _for_layer(graph, surprise), boxes)), surprise)
 
     def refined(self, place: int, noise: Noise, fields: Fields) -> "TailBounds":
         """Return a slower and tighter analysis of the random input `noise`, which is number `place` in this batch.
@@ -47,7 +48,7 @@ class TailBounds:
 
         graph, ranges = self.crown.graph, [each[[place]] for each in self.crown.ranges]
         surprise = shared(self.surprise[[place]], 2)
-        bulk = Bulk(noise, _for_neurons(graph, surprise), Boxes(ranges[0]))
+        bulk = Bulk(noise, _for_layer(graph, surprise), Boxes(ranges[0]))
         return TailBounds(LocalCrown(graph, bulk, fields, ranges), surprise)
 
     def build(self, each: Map) -> Iterator[float]:
@@ -72,14 +73,7 @@ class TailBounds:
         return Interval(least[:, :size], -least[:, size:])
 
 
-def _for_neurons(graph: Graph, surprise: Array) -> Array:
-    """Divide half of a probability among both ends of every input and of every argument of a nonlinear node."""
+def _for_layer(graph: Graph, surprise: Array) -> Array:
+    """Divide nearly half of a probability equally among the arguments of the nonlinear nodes."""
     arguments = {step.sources[0] for step in graph.steps if not isinstance(step.node, Affine | Scale)}
-    entries = graph.input_size + sum(prod(graph.shapes[value]) for value in arguments)
-    return shared(surprise, 2 * 2 * entries)
-
-
-def shared(surprise: Array, events: float | Array) -> Array:
-    """Divide the probability exp(-surprise) equally among `events`. Return the surprise of each, rounded up."""
-    each: Array = (surprise + np.log(events)) * (1 + 2.0**-40) + 2.0**-40
-    return each
+    return shared(surprise, max(len(arguments), 1) / (1 / 2 - _BOX_SHARE))

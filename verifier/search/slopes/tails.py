@@ -8,7 +8,8 @@ from domains.interval import Interval
 from domains.norms import length_above
 from domains.rounding import Array, up
 from verifier.costs import priced
-from verifier.engine.crown.tails import TailBounds, shared
+from verifier.engine.crown.noise import shared
+from verifier.engine.crown.tails import TailBounds
 from verifier.engine.ibp import enclose
 from verifier.probability.distributions.law import Components
 from verifier.search.slopes.state import SlopeState
