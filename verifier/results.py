@@ -243,12 +243,19 @@ class RowResult:
     probability: Probability
     counterexample: Counterexample | None
     safe_radius: float | None
-    """If the radius was searched for, the largest at which the row is proved to keep its label."""
+    """If the radius was searched for, the largest at which the row is proved to keep its label in the worst case.
+
+    It is None for noise that does not fill a ball, such as normal noise.
+    """
     unsafe_radius: float | None
     """If the radius was searched for, the distance to the nearest counterexample that was found."""
     stopped: Stop
     work: Work
     function: Function = "real"
+    radius_at_eps: float | None = None
+    """If the radius was searched for and eps > 0, the largest that was shown to hold at eps, or 0 if none was."""
+    radius_evidence: Evidence | None = None
+    """The evidence for `radius_at_eps`, which says nothing of smaller radii."""
 
     def __bool__(self) -> bool:
         """Return True only if the row's verdict is `holds`."""
@@ -271,6 +278,8 @@ class LocalResult(Result):
 class Point:
     k: float
     probability: Probability
+    proved: bool = False
+    """Whether the upper bound on the probability is proved, and does not rest on the sample."""
 
 
 @dataclass(frozen=True)
@@ -317,8 +326,48 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class NoiseLevel:
+    """The largest `delta` shown to keep labels except with chance eps, and the smallest shown to be `violated`.
+
+    Either is None if it is not known. Each is a claim about that delta alone, as p need not rise with delta.
+    """
+
+    eps: float
+    delta: float | None
+    evidence: Evidence | None
+    violated: float | None
+
+    def __bool__(self) -> bool:
+        """Return True only if some delta was shown to hold."""
+        return self.delta is not None
+
+
+@dataclass(frozen=True)
+class NoiseCurve:
+    """The level of noise, delta, at which one model keeps its labels, for each eps."""
+
+    model: Mapping[str, Any]
+    thresholds: tuple[NoiseLevel, ...]
+    stopped: Stop
+    notes: tuple[str, ...]
+    arithmetic: str
+    work: Work
+    function: Function = "real"
+    """It is "file" if any of the reported verdicts is about the ONNX file as onnxruntime runs it."""
+    replayed: int = 0
+    """The number of pairs run in onnxruntime to cross-check the verdicts in real arithmetic."""
+
+    def __bool__(self) -> bool:
+        """Return True only if, for each eps asked for, some delta was shown to hold."""
+        return all(self.thresholds)
+
+
+@dataclass(frozen=True)
 class Profile:
-    """The result of `profile`: for each model and then each delta, a curve of violation probability against k."""
+    """The result of `profile`: for each model and then each delta, a curve of violation probability against k.
+
+    For the property `label`, `curves` is empty, and `noise_curves` has one entry for each model.
+    """
 
     curves: tuple[Curve, ...]
     confidence: float
@@ -327,10 +376,11 @@ class Profile:
     question: Mapping[str, Any]
     seed: int
     versions: Mapping[str, str]
+    noise_curves: tuple[NoiseCurve, ...] = ()
 
     def __bool__(self) -> bool:
-        """Return True only if every curve has a k for every eps."""
-        return all(self.curves)
+        """Return True only if every curve has a k, or for labels a delta, for every eps."""
+        return all(self.curves) and all(self.noise_curves)
 
     def to_json(self) -> str:
         """Return the profile as one JSON object."""

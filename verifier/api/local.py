@@ -9,9 +9,7 @@ from operator import add
 
 import numpy as np
 
-from domains.norms import length_above
 from frontends.errors import InputError
-from frontends.network import Network
 from frontends.stopping import MOMENT, StoppedError, overtime, polling
 from verifier import results
 from verifier.api import asking, records
@@ -19,20 +17,22 @@ from verifier.api.certifying import Certifier
 from verifier.api.examples import with_encoding
 from verifier.api.inputs import distribution_of
 from verifier.api.models import as_classifier
+from verifier.api.radii import LabelQuestions
 from verifier.api.requests.base import answers
 from verifier.api.requests.sources import DataFile
 from verifier.api.requests.verdicts import LocalRequest
 from verifier.engine.clock import Clock
 from verifier.probability.distributions import Data
-from verifier.probability.distributions.law import Closeness, Distribution
-from verifier.properties.labels.decision import Decision
+from verifier.probability.distributions.law import Distribution
 from verifier.properties.labels.question import Labels
 from verifier.results import ENCLOSED, NOTHING_KNOWN, Counterexamples, LocalResult, RowResult, Stop, Work
 from verifier.search.loop import Outcome, before_search
 from verifier.search.settings import Settings
-from verifier.search.targets.radius import bracket
+from verifier.search.targets.radius import Radii
 from verifier.search.targets.reading import UNKNOWN
 from verifier.search.verdict import CurrentVerdict, of_all
+
+_PROVING = 0.65  # of the time that is left: the most that bounds may take to find one radius
 
 
 @answers(LocalRequest)
@@ -55,13 +55,13 @@ def verify_local(request: LocalRequest) -> LocalResult:
     closeness = asking.Nearness(
         request, distribution, network.input_size, request.delta, request.fixed
     ).checked()
-    row_verifier = _RowVerifier(network, closeness, eps, rule)
     certifier = Certifier(request.certificate, network, distribution, cancel)
     rows, outcomes, left = [], [], 0.0
     for number, row in enumerate(islice(each_row, count)):
         clock = Clock.charged(request.timeout, cancel)
-        result, outcome = row_verifier.verify(
-            row, number, _for_row(settings, number, count), clock, largest_radius
+        questions = LabelQuestions(network, row, closeness, rule, exhaustive=True)
+        result, outcome = _verify_row(
+            questions, eps, number, _for_row(settings, number, count), clock, largest_radius
         )
         rows.append(result)
         outcomes.append(outcome)
@@ -88,58 +88,66 @@ def _rows_of(request: LocalRequest) -> Distribution | DataFile:
     return with_encoding(data, request.encoding) if isinstance(data, Data) and data._unread else data
 
 
-class _RowVerifier:
-    def __init__(self, network: Network, closeness: Closeness, eps: float, decision: Decision) -> None:
-        self._network, self._closeness, self._eps, self._decision = network, closeness, eps, decision
-
-    def verify(
-        self, row: Distribution, number: int, settings: Settings, clock: Clock, radius: bool
-    ) -> tuple[RowResult, Outcome]:
-        question = self._question(row, self._closeness.delta)
-        # If a radius is to be found too, the verdict at delta gets only half of the time.
-        share = clock.part(clock.timeout / (1 + radius))
-        outcome = asking.answer(lambda: question, self._network, settings, share)
-        work, safe, unsafe = outcome.work, None, None
-        judged = replace(question, on_file=outcome.arithmetic != ENCLOSED or bool(self._network._unsupported))
-        label = UNKNOWN
-        with suppress(StoppedError), polling(clock.check), overtime(MOMENT):
-            label = int(judged.certain_labels(question.origin(0)[None])[0])
-
-        def probe(delta: float, part: Clock) -> tuple[bool, float]:
-            nonlocal work
-            wider = self._question(row, delta)
-            found = asking.answer(lambda: wider, self._network, replace(settings, counterexamples=0), part)
-            work += found.work
-            return self._found(found)
-
-        if radius:
-            assert isinstance(row, Data)
-            farthest = np.maximum(row._limits.upper - row.rows[0], row.rows[0] - row._limits.lower)
-            steps = (farthest / self._closeness.units)[question.law.moving]
-            whole = float(length_above(steps, question.norm))
-            safe, unsafe = bracket(probe, self._closeness.delta, self._found(outcome), whole, clock)
-        result = RowResult(
-            number,
-            None if label == UNKNOWN else label,
-            *outcome.reached,
-            counterexample=outcome.counterexample,
-            safe_radius=safe,
-            unsafe_radius=None if unsafe == inf else unsafe,
-            stopped=outcome.stopped,
-            work=work,
-            function=results.function_of(outcome.arithmetic),
+def _verify_row(
+    questions: LabelQuestions, eps: float, number: int, settings: Settings, clock: Clock, radius: bool
+) -> tuple[RowResult, Outcome]:
+    network, delta = questions.network, questions.closeness.delta
+    question = questions(delta, eps)
+    if radius:
+        outcome, radii = _with_radii(questions, question, settings, clock)
+    else:
+        outcome, radii = asking.answer(lambda: question, network, settings, clock), None
+    judged = replace(question, on_file=outcome.arithmetic != ENCLOSED or bool(network._unsupported))
+    label = UNKNOWN
+    with suppress(StoppedError), polling(clock.check), overtime(MOMENT):
+        label = int(judged.certain_labels(question.origin(0)[None])[0])
+    result = RowResult(
+        number,
+        None if label == UNKNOWN else label,
+        *outcome.reached,
+        counterexample=outcome.counterexample,
+        safe_radius=None,
+        unsafe_radius=None,
+        stopped=outcome.stopped,
+        work=outcome.work if radii is None else radii.work,
+        function=results.function_of(outcome.arithmetic),
+    )
+    if radii is not None and question.law.fills_balls:
+        safe, unsafe = radii.holding(0), radii.nearest_counterexample()
+        result = replace(
+            result, safe_radius=safe.radius if safe else 0.0, unsafe_radius=unsafe if unsafe < inf else None
         )
-        return result, outcome
+    if radii is not None and eps:
+        held = radii.holding(eps)
+        evidence = held.outcome.reached.evidence if held else None
+        result = replace(result, radius_at_eps=held.radius if held else 0.0, radius_evidence=evidence)
+    return result, outcome
 
-    def _question(self, row: Distribution, delta: float) -> Labels:
-        law = row._pair_law(replace(self._closeness, delta=delta))
-        return Labels(self._network, law, self._eps, self._decision, exhaustive=self._eps == 0)
 
-    def _found(self, outcome: Outcome) -> tuple[bool, float]:
-        if (pair := outcome.counterexample) is None or outcome.reached.verdict != "violated":
-            return outcome.reached.verdict == "holds", inf
-        step = (np.array(pair.x_prime) - pair.x) / self._closeness.units
-        return False, float(length_above(step, self._closeness.norm))
+def _with_radii(
+    questions: LabelQuestions, question: Labels, settings: Settings, clock: Clock
+) -> tuple[Outcome, Radii]:
+    """Decide `question`, and search for the row's largest radius at its eps and in the worst case.
+
+    Bounds alone find a radius soonest, so they go first. Whole searches then use what time is left to enlarge it.
+    """
+    delta, eps = question.delta, question.eps
+    if eps:  # the verdict and the radius may both rest on samples, so each gets half of the chance of error
+        settings = replace(settings, confidence=min((1 + settings.confidence) / 2, np.nextafter(1, 0)))
+    radii = Radii(questions, questions.widest, settings)
+    levels = list(dict.fromkeys([eps] + [0.0] * question.law.fills_balls))
+    if eps:
+        radii.prove(eps, delta, clock, _PROVING)
+        if question.law.fills_balls:
+            held = radii.holding(eps)
+            radii.prove(0, held.radius / 2 if held else delta, clock, _PROVING)
+    outcome = asking.answer(lambda: question, questions.network, settings, clock.part(clock.remaining / 2))
+    radii.add(delta, eps, outcome)
+    if not eps:
+        radii.prove(0, delta, clock, _PROVING)
+    for place, level in enumerate(levels):
+        radii.enlarge(level, delta, clock.part(clock.remaining / (len(levels) - place)))
+    return outcome, radii
 
 
 def _for_row(settings: Settings, number: int, count: int) -> Settings:

@@ -1,7 +1,8 @@
-"""The public function `profile`, which finds the smallest Lipschitz bound k that holds with probability 1 - eps."""
+"""The public function `profile`, which finds the smallest k, or the largest delta for labels, at each eps."""
 
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from domains.rounding import Array
 from frontends.errors import InputError
@@ -9,7 +10,9 @@ from frontends.network import Network
 from frontends.stopping import polling
 from verifier.api import asking, measures, provenance, records
 from verifier.api.inputs import distribution_of
-from verifier.api.models import as_network
+from verifier.api.models import as_classifier, as_network
+from verifier.api.noise_levels import noise_curve
+from verifier.api.radii import LabelQuestions
 from verifier.api.requests import checks
 from verifier.api.requests.base import answers
 from verifier.api.requests.verdicts import ProfileRequest
@@ -17,10 +20,12 @@ from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.properties.lipschitz import Lipschitz
-from verifier.results import ASSUMED, Curve, Profile, function_of
+from verifier.results import ASSUMED, Curve, NoiseCurve, Profile, function_of
 from verifier.search.notes import unprepared
 from verifier.search.settings import Settings
 from verifier.search.slopes import profiling
+
+_FIRST_DELTA = 0.01  # where the search for a level of noise starts, unless a delta is given
 
 
 @answers(ProfileRequest)
@@ -28,11 +33,16 @@ def profile(request: ProfileRequest) -> Profile:
     """Measure the probability p that two close inputs exceed the slope k, and find the smallest k with p <= each eps.
 
     Several networks or values of delta can be compared. The time limit is for each network and delta. More time gives
-    more samples, and so narrower bounds on p.
+    more samples, and so narrower bounds on p. With `property="label"`, p is the chance that the two get different
+    labels, and the result has the largest delta that was shown to give p <= each eps.
     """
-    deltas = list(dict.fromkeys(checks.several("delta", request.delta)))
     levels = sorted(set(checks.several("eps", request.eps)), reverse=True)
-    settings, timeout = asking.settings_of(request), request.timeout
+    find = _of_labels if request.property == "label" else _of_slopes
+    return find(request, levels, asking.settings_of(request))
+
+
+def _of_slopes(request: ProfileRequest, levels: list[float], settings: Settings) -> Profile:
+    deltas = list(dict.fromkeys(checks.several("delta", request.delta)))
     models = list(map(as_network, checks.several("networks", request.networks)))
     _check_alike(models)
     distribution = distribution_of(request.inputs, models[0])
@@ -43,17 +53,52 @@ def profile(request: ProfileRequest) -> Profile:
     curves: list[Curve] = []
     for network, step in product(models, deltas):
         staged = _staged(settings, f"curve {len(curves) + 1} of {len(models) * len(deltas)}")
-        clock = Clock.charged(timeout, request.cancel)
+        clock = Clock.charged(request.timeout, request.cancel)
         curves.append(
             _curve(network, distribution, replace(closeness, delta=step), units, levels, staged, clock)
         )
     asked = {"property": "lipschitz", "eps": levels, **records.of_measures(closeness, units), "delta": deltas}
+    return _profile(request, asked, distribution, settings, curves=tuple(curves))
+
+
+def _of_labels(request: ProfileRequest, levels: list[float], settings: Settings) -> Profile:
+    models = [as_classifier(each, request.decision) for each in checks.several("networks", request.networks)]
+    _check_alike([network for network, _, _ in models])
+    first, _, ruled = models[0]
+    for other, _, its in models:
+        if its["decision"] != ruled["decision"]:
+            raise InputError(
+                f"{first.name} decides by {ruled['decision']}, but {other.name} by {its['decision']}; state one "
+                "decision for both, or profile each alone"
+            )
+    given = None if request.delta is None else checks.several("delta", request.delta)[:1]
+    distribution, start = distribution_of(request.inputs, first), given[0] if given else _FIRST_DELTA
+    closeness = asking.Nearness(request, distribution, first.input_size, start, request.fixed).checked()
+    curves: list[NoiseCurve] = []
+    for network, rule, _ in models:
+        staged = _staged(settings, f"model {len(curves) + 1} of {len(models)}")
+        questions = LabelQuestions(network, distribution, closeness, rule)
+        curves.append(noise_curve(questions, levels, staged, Clock.charged(request.timeout, request.cancel)))
+    asked = {"property": "label", "eps": levels, **ruled, **records.of_measures(closeness), "delta": given}
+    return _profile(request, asked, distribution, settings, noise_curves=tuple(curves))
+
+
+def _profile(
+    request: ProfileRequest,
+    asked: dict[str, Any],
+    distribution: Distribution,
+    settings: Settings,
+    *,
+    curves: tuple[Curve, ...] = (),
+    noise_curves: tuple[NoiseCurve, ...] = (),
+) -> Profile:
     notes = [ASSUMED] * (request.inputs is None) + [records.NOISE] * (distribution._each_row() is not None)
     return Profile(
-        curves=tuple(curves),
+        curves=curves,
+        noise_curves=noise_curves,
         confidence=settings.confidence,
         notes=tuple(notes),
-        question=asked | records.of_setting(distribution, settings, timeout),
+        question=asked | records.of_setting(distribution, settings, request.timeout),
         seed=settings.seed,
         versions=dict(provenance.versions()),
     )

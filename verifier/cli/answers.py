@@ -11,6 +11,7 @@ from verifier.report.wording.checks import describe_check
 from verifier.report.wording.coverage import describe_coverage
 from verifier.report.wording.curves import describe_curves
 from verifier.report.wording.generation import describe_generation
+from verifier.report.wording.noise import describe_noise
 from verifier.report.wording.rows import describe_rows
 from verifier.report.wording.summaries import describe_summary
 from verifier.report.wording.verdicts import describe
@@ -24,6 +25,8 @@ def described(answer: Any, command: Command) -> list[str]:
     match answer:
         case LocalResult():
             return describe_rows(answer)
+        case Profile() if answer.noise_curves:
+            return describe_noise(answer, command.texts["models"], _flags_to_repeat(command))
         case Profile():
             return describe_curves(answer, command.texts["models"], _flags_to_repeat(command))
         case Check():

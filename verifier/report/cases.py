@@ -15,6 +15,7 @@ from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, profile_facts, threshold_in_words
 from verifier.report.wording.failures import counterexample_facts
 from verifier.report.wording.layout import Entry, entries
+from verifier.report.wording.noise import level_in_words, noise_curve_facts, noise_facts
 from verifier.report.wording.properties import wording_of
 from verifier.report.wording.rows import row_cells
 from verifier.report.wording.shell import command_line
@@ -47,7 +48,9 @@ def suite_of(answer: Result | Profile | BatchResult | Coverage | Collection) -> 
     properties = [(f"sha256 of {name}", digest) for name, digest in answers.hashes(answer)]
     properties += [("seed", str(answer.seed)), *answer.versions.items()]
     if isinstance(answer, Profile):
-        return Suite("verify profile", [*_of_curves(answer)], properties)
+        return Suite(
+            "verify profile", [*(_of_noise if answer.noise_curves else _of_curves)(answer)], properties
+        )
     cases = _of_rows(answer) if isinstance(answer, LocalResult) else [_of_verdict(answer)]
     return Suite(f"verify {wording_of(answer.question).command}", [*cases], properties)
 
@@ -88,10 +91,20 @@ def _of_curves(profile: Profile) -> Iterator[Case]:
     for curve, model in zip(profile.curves, answers.curve_models(profile), strict=True):
         facts = [*profile_facts(profile), *curve_facts(curve)]
         for found in curve.thresholds:
-            asked = {**profile.question, "property": "profile", "delta": curve.delta, "eps": [found.eps]}
+            asked = answers.profile_question(profile) | {"delta": curve.delta, "eps": [found.eps]}
             seconds = curve.work.seconds / len(curve.thresholds)
             status = "unknown" if found.k is None else "holds"
             yield _case(model, _name(asked, curve.model), seconds, status, threshold_in_words(found), facts)
+
+
+def _of_noise(profile: Profile) -> Iterator[Case]:
+    """Yield a test case for each model and eps of a profile of labels. It passes if some delta is shown to hold."""
+    for curve, model in zip(profile.noise_curves, answers.model_names(profile), strict=True):
+        facts = [*noise_facts(profile), *noise_curve_facts(curve)]
+        for found in curve.thresholds:
+            name = _name(answers.profile_question(profile) | {"eps": [found.eps]}, curve.model)
+            seconds, status = curve.work.seconds / len(curve.thresholds), "holds" if found else "unknown"
+            yield _case(model, name, seconds, status, level_in_words(found), facts)
 
 
 def _of_gates(result: Coverage) -> Iterator[Case]:

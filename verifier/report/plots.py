@@ -9,8 +9,8 @@ from verifier.report.axes import Axis
 Spot = tuple[float, float]
 
 # These colours stay distinct under the commonest kinds of colour blindness.
-BLUE, RED, INK = "#0072b2", "#d55e00", "#1c2530"
-COLOURS = (BLUE, RED, "#009e73", "#b0508f", "#b88200", "#5a6470")
+BLUE, RED, GREEN, INK = "#0072b2", "#d55e00", "#009e73", "#1c2530"
+COLOURS = (BLUE, RED, GREEN, "#b0508f", "#b88200", "#5a6470")
 DASHES = ("none", "9 3", "2 3", "9 3 2 3", "14 4", "4 4")
 """An SVG dash pattern for each colour, so that the lines can be told apart when printed in grey."""
 
@@ -19,7 +19,7 @@ DASHES = ("none", "9 3", "2 3", "9 3 2 3", "14 4", "4 4")
 class Mark:
     """One series of a plot. `spots` are its points in the axes' units. A mark with a label is in the legend."""
 
-    kind: Literal["area", "outline", "line", "dots", "ring"]
+    kind: Literal["area", "outline", "line", "dots", "discs", "ring"]
     spots: Sequence[Spot]
     colour: str = BLUE
     label: str = ""

@@ -9,6 +9,7 @@ from domains.rounding import Array, padded
 from verifier.costs import priced
 from verifier.engine.crown.tails import shared
 from verifier.probability.distributions.law import Components
+from verifier.search.question import Question
 from verifier.search.state import SLICE_SECONDS, State
 from verifier.search.strategies import LEADING, Sampling, schedule
 
@@ -19,7 +20,51 @@ returns a mask of those on which it proves that a violation has probability at m
 _FEW_INPUTS = 8  # with so few, a tail bound is hardly above the worst case, and boxes can be split
 _LEAST_EPS = 1e-250  # below it, a small fraction of eps underflows
 _NEGLIGIBLE = 1 / 64  # of eps: what the rows that are no longer sampled may add to the violation probability
+_USABLE = 1 - 2.0**-7  # of eps. The rest allows for rounding.
 _BATCH_SECONDS, _BATCH_NUMBERS = 0.5, 1 << 20
+
+
+def has_few_inputs(question: Question) -> bool:
+    """Whether the search does better by splitting boxes than by one bound on each data row or component."""
+    law = question.law
+    return bool(question.dimension <= _FEW_INPUTS and law.divisible.any() and law.normalised and law.certain)
+
+
+def tail_components(question: Question) -> Components | None:
+    """Return the components of the distribution if tail bounds on them suit the question, and else None."""
+    return question.law.components() if question.eps > _LEAST_EPS and not has_few_inputs(question) else None
+
+
+def surprises(components: Components, parts: Array, eps: float) -> Array:
+    """Return the surprise to prove on each of `parts`, if all components share `eps` equally.
+
+    `TailProofs` tries this too before it gives up, so a search repeats any proof that is found with it.
+    """
+    return _surprises(components, parts, eps * _USABLE / len(components.weights))
+
+
+def in_batches(question: Question, parts: Array) -> Iterator[Array]:
+    """Divide `parts` into batches to bound. The first are small, so that a caller who stops early loses little."""
+    assert question.graph is not None
+    start, largest = 0, max(1, _BATCH_NUMBERS // question.graph.width)
+    while len(batch := parts[start : start + min(start + 1, largest)]):
+        yield batch
+        start += len(batch)
+
+
+def finished(work: Generator[float, None, Array]) -> tuple[Array, float]:
+    """Do all of a prover's work. Return its result and its estimated seconds."""
+    seconds = 0.0
+    while True:
+        try:
+            seconds += next(work)
+        except StopIteration as end:
+            return end.value, seconds
+
+
+def _surprises(components: Components, parts: Array, chance: float) -> Array:
+    """Return the surprise at which each of `parts` adds at most `chance` to the violation probability."""
+    return shared(components.excess[parts] - log(chance), components.weights[parts])
 
 
 class TailProofs:
@@ -30,12 +75,10 @@ class TailProofs:
     """
 
     def __init__(self, state: State, sampling: Sampling, prover: Prover) -> None:
-        question, law = state.question, state.question.law
+        question = state.question
         assert question.graph is not None
         self._state, self._sampling, self._prover = state, sampling, prover
-        has_boxes = question.dimension <= _FEW_INPUTS and law.divisible.any() and law.normalised
-        applies = question.eps > _LEAST_EPS and not (has_boxes and law.certain)
-        components = law.components() if applies else None
+        components = tail_components(question)
         self._work = None if components is None else self._run(components)
         self._count = self._left = 0 if components is None else len(components.weights)
         self._tried = self._proved = 0
@@ -81,13 +124,17 @@ class TailProofs:
                 state.set_aside(batch[proved], _NEGLIGIBLE * eps / len(weights) * int(proved.sum()))
                 yield 0.0
             left = np.setdiff1d(np.flatnonzero(is_open), list(state.cleared))
-        spare = (eps - state.partition.aside) * (1 - 2.0**-7)
+        spare = (eps - state.partition.aside) * _USABLE
         # A component that is too light to matter needs no proof.
         is_light = weights[left] <= spare / max(len(left), 1)
         chance, left = spare / max(len(left), 1), left[~is_light]
         while len(left):
             batch, left = np.split(left, [self._batch_size])
-            if not (yield from self._attempt(components, batch, chance)).all():
+            batch = batch[~(yield from self._attempt(components, batch, chance))]
+            # CROWN's bounds need not improve with a larger chance, and `profile` reports what an equal share proves.
+            if len(batch) and chance > (equal := eps * _USABLE / len(weights)):
+                batch = batch[~(yield from self._attempt(components, batch, equal))]
+            if len(batch):
                 return
         state.partition.limit(float(padded(np.array(state.partition.aside + spare), 8)))
 
@@ -99,7 +146,7 @@ class TailProofs:
 
     def _attempt(self, components: Components, batch: Array, chance: float) -> Generator[float, None, Array]:
         """Try to prove that each component of `batch` adds at most `chance` to the violation probability."""
-        surprise = shared(components.excess[batch] - log(chance), components.weights[batch])
+        surprise = _surprises(components, batch, chance)
         work, seconds = self._prover(components, batch, surprise), 0.0
         while True:
             try:

@@ -18,6 +18,18 @@ _SPECIFICATION = Option(
 )
 _CURVE_EPS = (1e-2, 1e-3, 1e-4)  # these determine how many pairs are sampled for a report's curve
 
+_Property = Annotated[
+    Literal["lipschitz", "label"], Option("", "What a close pair must keep: outputs within K, or one label.")
+]
+
+
+def _check_property(request: "RobustnessRequest | ProfileRequest") -> None:
+    """Refuse the options that have no effect on the request's property."""
+    if request.property == "label" and request.output_units is not None:
+        raise InputError("output units have no effect on labels; leave them out")
+    if request.property != "label" and request.decision is not None:
+        raise InputError("a decision has no effect unless the property is label; add that, or leave it out")
+
 
 @dataclass(frozen=True, eq=False)
 class RobustnessRequest(Verification, Statistics, Distance):
@@ -38,10 +50,7 @@ class RobustnessRequest(Verification, Statistics, Distance):
     eps: Annotated[float, EPS]
     k: shared.K = None
     delta: Annotated[float, DELTA]
-    property: Annotated[
-        Literal["lipschitz", "label"],
-        Option("", "What a close pair must keep: outputs within K, or one label."),
-    ] = "lipschitz"
+    property: _Property = "lipschitz"
     decision: shared.Decision = None
     inputs: shared.Inputs = None
     output_units: shared.OutputUnits = None
@@ -58,14 +67,8 @@ class RobustnessRequest(Verification, Statistics, Distance):
     ] = False
 
     def check_together(self) -> None:
-        if self.property == "label":
-            if self.output_units is not None:
-                raise InputError("output units have no effect on labels; leave them out")
-        elif self.decision is not None:
-            raise InputError(
-                "a decision has no effect unless the property is label; add that, or leave it out"
-            )
-        elif self.k is None:
+        _check_property(self)
+        if self.property != "label" and self.k is None:
             raise MissingOptionError(
                 "k", "no k was given; `profile` finds the k that hold, and the property 'label' needs none"
             )
@@ -122,7 +125,7 @@ class LocalRequest(Verification, Statistics, Distance):
     decision: shared.Decision = None
     rows: shared.Rows = None
     largest_radius: Annotated[
-        bool, Option("", "Also search for the largest radius at which each row holds.")
+        bool, Option("", "Also search for each row's largest radius, in the worst case and at E.")
     ] = False
     data_scale: Annotated[
         float | Fraction | None, Keyword("Multiplies the rows, as the `scale` of Data does.")
@@ -130,12 +133,6 @@ class LocalRequest(Verification, Statistics, Distance):
     encoding: shared.Encoding = None
     fixed: shared.Fixed = ()
     require: shared.Require = None
-
-    def check_together(self) -> None:
-        if self.largest_radius and self.eps > 0:
-            raise InputError(
-                "the largest radius needs eps = 0, since a wider ball may have a smaller violating share"
-            )
 
     def uses_own_decision(self) -> bool:
         return self.decision is None
@@ -195,11 +192,14 @@ def _several(option: Option, **changes: Any) -> Option:
 
 @dataclass(frozen=True, eq=False)
 class ProfileRequest(Search, Statistics, Distance):
-    """Find the smallest slope limit k that holds at each eps.
+    """Find the smallest slope limit k, or the largest noise that keeps labels, at each eps.
 
     p is the chance that two close inputs give outputs more than k times as far apart. The command shows p for a range
     of k, the smallest k with p at most each E, a proved bound on the slope, and the command to run next. Several models
     or values of D can be compared. The time limit is for each model and D, and more time gives more samples.
+
+    With --property label, p is the chance that the two get different labels. The command then finds the largest D with
+    p at most each E, and --delta only says where to start.
     """
 
     command, function = "profile", "verifier.api.profiling:profile"
@@ -207,16 +207,34 @@ class ProfileRequest(Search, Statistics, Distance):
     networks: shared.Models
     _: KW_ONLY
     delta: Annotated[
-        float | Sequence[float],
-        _several(DELTA, python_help="How far apart close inputs may be. One, or several."),
-    ]
+        float | Sequence[float] | None,
+        _several(
+            DELTA,
+            help=f"{DELTA.help} Required, except with --property label.",
+            python_help="How far apart close inputs may be. One, or several. For labels, an optional starting point.",
+        ),
+    ] = None
     eps: Annotated[
         float | Sequence[float],
-        _several(EPS, help="Find the smallest k for each.", otherwise="1e-2,1e-4,1e-6"),
+        _several(EPS, help="Find the smallest k, or the largest D, for each.", otherwise="1e-2,1e-4,1e-6"),
     ] = (1e-2, 1e-4, 1e-6)
+    property: _Property = "lipschitz"
+    decision: shared.Decision = None
     inputs: shared.Inputs = None
     output_units: shared.OutputUnits = None
     fixed: shared.Fixed = ()
+
+    def check_together(self) -> None:
+        _check_property(self)
+        if self.property != "label" and self.delta is None:
+            raise MissingOptionError(
+                "delta", "no delta was given, which only the property 'label' can do without"
+            )
+        if self.property == "label" and len(set(checks.several("delta", self.delta))) > 1:
+            raise InputError("for labels, delta is only where the search starts; give one, or leave it out")
+
+    def uses_own_decision(self) -> bool:
+        return self.property == "label" and self.decision is None
 
     def searches(self) -> float:
         models = self.networks.models if isinstance(self.networks, ModelFiles) else self.networks

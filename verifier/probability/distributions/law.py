@@ -104,6 +104,9 @@ class PairLaw(ABC):
     stretch: float = 1.0
     """No pair is farther apart than this times delta. It exceeds 1 if values delta apart up to rounding are close."""
 
+    fills_balls: bool = True
+    """Whether x' can be any point of the support within delta of x. The searches for a worst case rely on that."""
+
     anchor: float = 0.5
     """Locates the point x + anchor (x' - x) that decides which box of the search a pair is in: 0.5 is the midpoint.
 

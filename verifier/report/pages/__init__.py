@@ -11,7 +11,7 @@ from verifier.report.pages.batch import batch_page
 from verifier.report.pages.coverage import coverage_page
 from verifier.report.pages.gallery import gallery_page
 from verifier.report.pages.local import local_page
-from verifier.report.pages.profile import profile_page
+from verifier.report.pages.profile import noise_page, profile_page
 from verifier.report.pages.suite import suite_page
 from verifier.report.pages.verdict import verdict_page
 from verifier.results import LocalResult, Profile, Result
@@ -32,7 +32,7 @@ def page_of(
     if isinstance(answer, BatchResult):
         return batch_page(answer, command)
     if isinstance(answer, Profile):
-        return profile_page(answer, command)
+        return (noise_page if answer.noise_curves else profile_page)(answer, command)
     if isinstance(answer, LocalResult):
         return local_page(answer, command, extras)
     return verdict_page(answer, command, extras)

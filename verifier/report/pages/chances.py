@@ -33,15 +33,19 @@ def bounds_over_time(result: Result) -> Plot:
 def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spot | None = None) -> Plot:
     """Plot violation probability against slope k for each (label, non-empty curve), and circle `asked` = (k, eps)."""
     points = [point for _, curve in curves for point in curve.points]
-    slopes = [point.k for point in points]
-    rings = Mark("ring", [])
+    reach = _REACH * max((point.k for point in points if point.probability.estimate is not None), default=inf)
+    points = [point for point in points if point.k <= reach]
+    rings: list[Spot] = []
+    discs: list[Spot] = []
+    ring = Mark("ring", rings, INK, "smallest k, statistical")
     if asked is not None:
-        rings = Mark("ring", [asked], RED, f"asked: k = {exact(asked[0])}, eps = {exact(asked[1])}")
+        rings.append(asked)
+        ring = Mark("ring", rings, RED, f"asked: k = {exact(asked[0])}, eps = {exact(asked[1])}")
     elif len(curves) == 1:
-        found = [(each.k, each.eps) for each in curves[0][1].thresholds if each.k is not None]
-        near = [(k, eps) for k, eps in found if k <= _REACH * max(slopes)]
-        rings = Mark("ring", near, INK, "smallest k shown to hold" * bool(near))
-    across = _slope_axis(slopes + [k for k, _ in rings.spots])
+        found = [(each.k, each.eps, each.evidence) for each in curves[0][1].thresholds if each.k is not None]
+        for evidence, marked in (("statistical", rings), ("proof", discs)):
+            marked += [(k, eps) for k, eps, its in found if its == evidence and k <= reach]
+    across = _slope_axis([point.k for point in points] + [k for k, _ in rings + discs])
     marks = []
     for (label, curve), colour, dash in zip(curves, COLOURS, DASHES, strict=False):
         marks.append(Mark("area", band(curve), colour, "bounds on p" * (len(curves) == 1)))
@@ -52,8 +56,9 @@ def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spo
         "The chance that a close pair's outputs are more than k times as far apart as its inputs. A band "
         f"contains p for all its k at once, at {percent(confidence)} confidence."
     )
-    up = _chance_axis([point.probability for point in points], [eps for _, eps in rings.spots])
-    return Plot(across, up, [*marks, rings], caption)
+    up = _chance_axis([point.probability for point in points], [eps for _, eps in rings + discs])
+    marks += [mark for mark in (ring, Mark("discs", discs, INK, "smallest k, proved")) if mark.spots]
+    return Plot(across, up, marks, caption)
 
 
 def band(curve: Curve) -> list[Spot]:

@@ -8,7 +8,7 @@ from verifier.report.blocks import Block, Item, Listing, Page, Section, Text
 from verifier.report.extras import Extras
 from verifier.report.pages.common import TONES, around_verdict
 from verifier.report.pages.examples import example_blocks, example_pictures, image_layout
-from verifier.report.plots import BLUE, INK, RED, Mark, Plot, Spot, steps
+from verifier.report.plots import BLUE, GREEN, INK, RED, Mark, Plot, Spot, steps
 from verifier.report.wording.figures import exact
 from verifier.report.wording.rows import certified_facts, row_table
 from verifier.results import LocalResult
@@ -27,25 +27,39 @@ def local_page(result: LocalResult, command: Sequence[str] | None, extras: Extra
 
 def _radii(result: LocalResult) -> list[Block]:
     safe = [row.safe_radius for row in result.rows if row.safe_radius is not None]
-    if not safe:
+    likely = [row.radius_at_eps for row in result.rows if row.radius_at_eps is not None]
+    if not safe and not likely:
         return []
     unsafe = [row.unsafe_radius for row in result.rows if row.unsafe_radius is not None]
     count, delta = result.question["rows"], result.question["delta"]
-    end = 1.05 * max(delta, *safe, *unsafe)
+    end = 1.05 * max(delta, *safe, *unsafe, *likely)
 
     def falling(start: int, radii: list[float]) -> list[Spot]:
         drops = [(radius, start - i) for i, radius in enumerate(sorted(radii), 1)]
         return steps((x, 100 * left / count) for x, left in [(0.0, start), *drops, (end, start - len(radii))])
 
-    proved, open_ = falling(len(safe), safe), falling(count, unsafe)
-    marks = [
-        Mark("area", open_ + proved[::-1], BLUE, "undecided"),
-        Mark("line", proved, BLUE, "proved safe"),
-        Mark("line", open_, RED, "no counterexample found", "9 3"),
-        Mark("line", [(delta, -2), (delta, 102)], INK, f"delta = {exact(delta)}", "2 3"),
-    ]
-    caption = "The share of the rows that keep their label up to a radius lies between the two lines."
-    return [Plot(Linear("radius", 0, end), Linear("% of rows", -2, 102), marks, caption)]
+    marks, captions = [], []
+    if safe:
+        proved, open_ = falling(len(safe), safe), falling(count, unsafe)
+        marks += [
+            Mark("area", open_ + proved[::-1], BLUE, "undecided"),
+            Mark("line", proved, BLUE, "proved safe" + " in the worst case" * bool(likely)),
+            Mark("line", open_, RED, "no counterexample found", "9 3"),
+        ]
+        captions.append(
+            "The share of the rows that always keep their label up to a radius lies in the shaded band."
+        )
+    if likely:
+        eps = exact(result.question["eps"])
+        sampled = any(row.radius_evidence == "statistical" for row in result.rows)
+        label = f"{'holds' if sampled else 'proved'} at eps = {eps}" + ", with statistical evidence" * sampled
+        marks.append(Mark("line", falling(len(likely), likely), GREEN, label, "9 3 2 3"))
+        captions.append(
+            f"The line for eps = {eps} counts the rows that were shown to hold under random noise of that radius, or "
+            "of some larger one."
+        )
+    marks.append(Mark("line", [(delta, -2), (delta, 102)], INK, f"delta = {exact(delta)}", "2 3"))
+    return [Plot(Linear("radius", 0, end), Linear("% of rows", -2, 102), marks, " ".join(captions))]
 
 
 def _examples(result: LocalResult, extras: Extras) -> list[Block]:

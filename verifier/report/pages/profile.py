@@ -6,8 +6,9 @@ from itertools import groupby
 from verifier.report.blocks import Block, Facts, Page, Section, Text
 from verifier.report.pages.chances import against_k
 from verifier.report.pages.common import record
+from verifier.report.pages.levels import k_against_eps, noise_against_eps
 from verifier.report.plots import COLOURS
-from verifier.report.wording import answers, claims, curves
+from verifier.report.wording import answers, claims, curves, noise
 from verifier.report.wording.figures import percent
 from verifier.report.wording.layout import Entry
 from verifier.results import Curve, Profile, Work
@@ -29,8 +30,16 @@ def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
         lead.append(Facts([("result", curves.threshold_in_words(each)) for each in thresholds]))
     if profile.notes:
         lead.append(Facts([("note", note) for note in profile.notes]))
-    plots = _plots(named if len(named) > 1 else [("", profile.curves[0])], profile.confidence)
-    sections = [Section("What this rests on", [Facts(_assumed(profile))]), Section("p against k", plots)]
+    plotted = named if len(named) > 1 else [("", profile.curves[0])]
+    evidence = (
+        f"The bounds of one curve, and its statistical k, are all right at once with {percent(profile.confidence)} "
+        "confidence. A k that is proved holds with no appeal to chance."
+    )
+    sections = [
+        _assumed(profile, evidence),
+        Section("k against eps", k_against_eps(plotted)),
+        Section("p against k", _plots(plotted, profile.confidence)),
+    ]
     for name, curve in named:
         facts = [*curves.curve_facts(curve), ("work", curves.effort_in_words(curve))]
         sections.append(Section(name, [Facts(facts)]))
@@ -39,16 +48,42 @@ def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
     return Page(answers.asked_in_brief(profile), headline, "plain" if answered else "open", lead, sections)
 
 
-def _assumed(profile: Profile) -> list[Entry]:
-    evidence = (
-        f"The bounds of one curve, and its statistical k, are all right at once with {percent(profile.confidence)} "
-        "confidence. A k that is proved holds with no appeal to chance."
+def noise_page(profile: Profile, command: Sequence[str] | None) -> Page:
+    """Build the page for the property `label`."""
+    models, found = answers.model_names(profile), profile.noise_curves
+    named = list(zip(models, found, strict=True))
+    meaning = (
+        "A level of noise, delta, holds at eps if the chance p is at most eps that two inputs within delta of each "
+        "other get different labels. That says nothing of smaller deltas, since p need not rise with delta."
     )
+    lead: list[Block] = [Text(meaning)]
+    if len(found) > 1:
+        lead += [Text("The largest delta shown to hold:"), noise.compared_noise(profile, models)]
+    else:
+        lead.append(Facts([("result", noise.level_in_words(each)) for each in found[0].thresholds]))
+    if profile.notes:
+        lead.append(Facts([("note", note) for note in profile.notes]))
+    evidence = (
+        f"The statistical verdicts for one model are all right at once with {percent(profile.confidence)} confidence. "
+        "A delta that is proved holds with no appeal to chance."
+    )
+    plots = noise_against_eps(named if len(named) > 1 else [("", found[0])])
+    sections = [_assumed(profile, evidence), Section("Noise against eps", plots)]
+    for name, curve in named:
+        facts = [*noise.noise_curve_facts(curve), ("work", curves.effort_in_words(curve))]
+        sections.append(Section(name, [Facts(facts)]))
+    sections += record(profile, sum((curve.work for curve in found), Work()), command)
+    headline = "How much noise keeps the labels" + ": partly undecided" * (not profile)
+    return Page(answers.asked_in_brief(profile), headline, "plain" if profile else "open", lead, sections)
+
+
+def _assumed(profile: Profile, evidence: str) -> Section:
     arithmetic = dict.fromkeys(
-        claims.arithmetic_in_words(each.function, bool(each.replayed)) for each in profile.curves
+        claims.arithmetic_in_words(each.function, bool(each.replayed))
+        for each in profile.curves or profile.noise_curves
     )
     facts: list[Entry] = [("evidence", evidence), *(("arithmetic", each) for each in arithmetic)]
-    return facts + claims.assumed_facts(profile.question)
+    return Section("What this rests on", [Facts(facts + claims.assumed_facts(profile.question))])
 
 
 def _plots(named: Sequence[tuple[str, Curve]], confidence: float) -> list[Block]:

@@ -6,6 +6,7 @@ from typing import Any
 from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, curve_name, profile_facts, threshold_in_words
 from verifier.report.wording.layout import Entry, told_apart
+from verifier.report.wording.noise import level_in_words, noise_curve_facts, noise_facts
 from verifier.report.wording.properties import asks_chance
 from verifier.report.wording.rows import certified_facts, local_facts
 from verifier.report.wording.verdicts import (
@@ -20,6 +21,8 @@ from verifier.results import LocalResult, Profile, Result
 def models_of(answer: Result | Profile) -> list[Mapping[str, Any]]:
     if isinstance(answer, Result):
         return [answer.model]
+    if answer.noise_curves:
+        return [curve.model for curve in answer.noise_curves]
     return [curve.model for curve in answer.curves[:: len(answer.question["delta"])]]
 
 
@@ -32,8 +35,14 @@ def curve_models(profile: Profile) -> list[str]:
     return [name for name in model_names(profile) for _ in profile.question["delta"]]
 
 
+def profile_question(profile: Profile) -> dict[str, Any]:
+    """Return a profile's question as `question_in_brief` should name it. For labels, delta is no part of it."""
+    own = {"property": "profile label", "delta": None} if profile.noise_curves else {"property": "profile"}
+    return {**profile.question, **own}
+
+
 def asked_in_brief(answer: Result | Profile) -> str:
-    question = {**answer.question, "property": "profile"} if isinstance(answer, Profile) else answer.question
+    question = profile_question(answer) if isinstance(answer, Profile) else answer.question
     names = model_names(answer)
     models = " and ".join(names) if len(names) <= 2 else f"{len(names)} models"
     return f"{models}: {question_in_brief(question)}"
@@ -45,8 +54,10 @@ def outcome_in_brief(answer: Result | Profile) -> str:
 
 def _outcome(answer: Result | Profile) -> str:
     if isinstance(answer, Profile):
-        if len(answer.curves) > 1:
-            return f"{len(answer.curves)} curves"
+        if (count := len(answer.curves or answer.noise_curves)) > 1:
+            return f"{count} curves"
+        if answer.noise_curves:
+            return "; ".join(map(level_in_words, answer.noise_curves[0].thresholds))
         return "; ".join(map(threshold_in_words, answer.curves[0].thresholds))
     ground = ground_in_words(answer.evidence, answer.confidence, answer.stopped)
     if isinstance(answer, LocalResult):
@@ -58,6 +69,11 @@ def _outcome(answer: Result | Profile) -> str:
 def all_facts(answer: Result | Profile) -> list[Entry]:
     if isinstance(answer, Result):
         return local_facts(answer) if isinstance(answer, LocalResult) else verdict_facts(answer)
+    if answer.noise_curves:
+        named = zip(model_names(answer), answer.noise_curves, strict=True)
+        return noise_facts(answer) + [
+            f for name, each in named for f in (("model", name), *noise_curve_facts(each))
+        ]
     facts = profile_facts(answer)
     for curve, model in zip(answer.curves, curve_models(answer), strict=True):
         facts += [("model", curve_name(curve, model)), *curve_facts(curve)]

@@ -9,7 +9,7 @@ from verifier.report.wording import figures
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, Table, entries
 from verifier.report.wording.verdicts import NORMS, assumption, file_in_words, head_in_words, setting_facts
-from verifier.results import Curve, Point, Profile, Threshold
+from verifier.results import Curve, NoiseCurve, Point, Profile, Threshold
 
 
 def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]) -> list[str]:
@@ -39,7 +39,7 @@ def curve_name(curve: Curve, model: str) -> str:
     return f"{model}, delta {exact(curve.delta)}"
 
 
-def effort_in_words(curve: Curve) -> str:
+def effort_in_words(curve: Curve | NoiseCurve) -> str:
     return f"{curve.work.seconds:.1f} s, {counted(curve.work.samples, 'pair')} sampled"
 
 
@@ -77,29 +77,43 @@ def _next(curve: Curve, path: str, words: Sequence[str]) -> list[Entry]:
     if (best := _recommended(curve)) is None or best.k is None:
         return []
     asked = ["--eps", exact(best.eps), "--k", exact(best.k), "--delta", exact(curve.delta)]
+    return command_facts(path, [*asked, *words])
+
+
+def command_facts(path: str, flags: Sequence[str]) -> list[Entry]:
+    """Suggest the `verify` command for the model at `path`."""
     command = ["robustness"] * path.isalpha()  # a file may have the name of a command
-    return [("next", [shlex.join(["verify", *command, path, *asked, *words])])]
+    return [("next", [shlex.join(["verify", *command, path, *flags])])]
 
 
 def _recommended(curve: Curve) -> Threshold | None:
     """Pick the (eps, k) to suggest: the smallest eps for which a k holds, preferring a k near the slopes observed."""
-    known = [each for each in curve.thresholds if each.k is not None]
-    useful = [each for each in known if each.k is not None and each.k <= 4 * curve.steepest_slope]
-    return min(useful or known, key=lambda each: each.eps, default=None)
+    found = [each for each in curve.thresholds if each.k is not None]
+    useful = [each for each in found if each.k is not None and each.k <= 4 * curve.steepest_slope]
+    return min(useful or found, key=lambda each: each.eps, default=None)
 
 
 def _thinned(points: Sequence[Point]) -> list[Point]:
-    """Thin a curve for printing: keep one point with probability above 0.5, one per decade below that, and the last."""
+    """Thin a curve for printing: keep one sampled point above 0.5, one per decade below, the last, and the others."""
     kept: dict[float, Point] = {}
-    for point in points:
+    sampled = [point for point in points if point.probability.estimate is not None]
+    for point in sampled:
         p = point.probability.estimate or 0.0
         kept.setdefault(1 if p > 0.5 else floor(log10(p) - 1e-9) if p else -99, point)
-    return sorted({*kept.values(), *points[-1:]}, key=lambda point: point.k)
+    return sorted(
+        {*kept.values(), *sampled[-1:], *set(points).difference(sampled)}, key=lambda point: point.k
+    )
 
 
 def _point(point: Point) -> list[str]:
     p = point.probability
-    return [exact(point.k), figures.below(p.lower), figures.near(p.estimate or 0.0), figures.above(p.upper)]
+    estimate = "" if p.estimate is None else figures.near(p.estimate)
+    return [
+        exact(point.k),
+        figures.below(p.lower),
+        estimate,
+        figures.above(p.upper) + ", proved" * point.proved,
+    ]
 
 
 def threshold_in_words(found: Threshold) -> str:
@@ -110,8 +124,15 @@ def threshold_in_words(found: Threshold) -> str:
 
 
 def _threshold(found: Threshold) -> list[str]:
-    k, violated = ("not known" if value is None else exact(value) for value in (found.k, found.violated))
-    return [exact(found.eps), k, found.evidence or "", violated]
+    return [exact(found.eps), known(found.k), found.evidence or "", known(found.violated)]
+
+
+def known(value: float | None) -> str:
+    return "not known" if value is None else exact(value)
+
+
+def change(value: float, first: float, is_sure: bool) -> str:
+    return f"{exact(value)} ({value / first - 1:+.0%}{'?' * (not is_sure)})"
 
 
 def compared(profile: Profile, names: Sequence[str]) -> Table:
@@ -130,6 +151,6 @@ def compared(profile: Profile, names: Sequence[str]) -> Table:
 
 def _against(found: Threshold, first: Threshold, is_first: bool) -> str:
     if found.k is None or not first.k or is_first:
-        return "not known" if found.k is None else exact(found.k)
+        return known(found.k)
     sure = found.k <= (first.violated or 0) or first.k <= (found.violated or 0)
-    return f"{exact(found.k)} ({found.k / first.k - 1:+.0%}{'?' * (not sure)})"
+    return change(found.k, first.k, sure)

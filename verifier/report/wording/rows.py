@@ -43,7 +43,15 @@ def certified_facts(result: LocalResult) -> list[Entry]:
     if radii := [row.safe_radius for row in result.rows if row.safe_radius is not None]:
         which = "row" if len(radii) == question["rows"] else "row that was reached"
         least, middle = figures.below(min(radii)), figures.below(median(radii))
-        facts.append(("radius", f"every {which} is safe up to {least}, and half up to {middle}"))
+        case = "in the worst case, " * (question["eps"] > 0)
+        facts.append(("radius", f"{case}every {which} is safe up to {least}, and half up to {middle}"))
+    if radii := [row.radius_at_eps for row in result.rows if row.radius_at_eps is not None]:
+        sampled = sum(row.radius_evidence == "statistical" for row in result.rows)
+        ground = f"{sampled:,} of them statistical, at {figures.percent(question['confidence'])} confidence"
+        least, middle = figures.below(min(radii)), figures.below(median(radii))
+        sizes = f"the least of the rows' radii is {least}, and the median {middle}"
+        ground = f" ({ground if sampled else 'all proved'})" * any(radii)
+        facts.append(("radius", f"at eps {figures.exact(question['eps'])}, {sizes}{ground}"))
     return facts
 
 
@@ -53,6 +61,9 @@ def row_cells(row: RowResult, eps: float) -> dict[str, str]:
     cells["verdict"] += ", in the file" * (row.function == "file")
     if eps > 0:
         cells["p"] = bounds_in_words(row.probability, eps)
+    if row.radius_at_eps is not None:
+        cells["radius at eps"] = figures.below(row.radius_at_eps, 4)
+        cells["radius at eps"] += ", statistical" * (row.radius_evidence == "statistical")
     if row.safe_radius is not None:
         cells["safe up to"] = figures.below(row.safe_radius, 4)
         cells["unsafe at"] = "" if row.unsafe_radius is None else figures.above(row.unsafe_radius, 4)

@@ -27,16 +27,16 @@ from verifier.search.replay import Replayer
 from verifier.search.settings import Settings
 from verifier.search.slopes.constant import Constant
 from verifier.search.slopes.curves import DRAWS_TIMES_EPS, Curves
+from verifier.search.slopes.proved import ProvedSlopes
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.state import Means
 
 # Shares of the time limit. A k that took no more than these to find leaves `verify` ample time to confirm it.
 _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
-_MOST_SAMPLING = (
-    3 / 4
-)  # the share of the time limit that sampling may take, if an eps would otherwise get no k
+_MOST_SAMPLING = 3 / 4  # what sampling and tail bounds may take, if an eps would otherwise get no k
+_TAILS = 1 / 2
 _LONGEST = 3600.0  # stands in for no limit
-_LOOSE = 1.5
+_LOOSE = 2.0  # a k above this multiple of the largest sampled ratio is worth a search for a smaller one
 _MOST_PROBES, _MOST_UNKNOWN, _NEAR = 6, 2, 1.05
 
 
@@ -80,6 +80,22 @@ def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings
     return profiler.findings(stopped)
 
 
+def _with_proofs(
+    sampled: Sequence[Point], thresholds: Sequence[Threshold], bound: float
+) -> tuple[Point, ...]:
+    """Add each proved k under the Lipschitz `bound` to the curve, and lower the sample's upper bounds to the proofs."""
+    proofs = [(each.k, each.eps) for each in thresholds if each.evidence == "proof" and each.k is not None]
+    known = {point.k: point.probability for point in sampled}
+    points = []
+    for k in sorted({*known, *(k for k, _ in proofs if k < bound)}):
+        p = known.get(k, NOTHING_KNOWN)
+        most = min((eps for least, eps in [*proofs, (bound, 0.0)] if least <= k), default=inf)
+        if most <= p.upper:
+            p = Probability(min(p.lower, most), p.estimate and min(p.estimate, most), most)
+        points.append(Point(k, p, proved=most == p.upper))
+    return tuple(points)
+
+
 class _Profiler:
     def __init__(
         self,
@@ -98,6 +114,7 @@ class _Profiler:
         self._constant: Constant | None = None
         self._holding: list[tuple[float, float, Evidence]] = []  # (k, eps, evidence)
         self._violated: list[tuple[float, float]] = []
+        self._by_tails: dict[float, float] = {}  # the k that tail bounds prove, by eps
         self._searched, self._stage, self._sampled_for = Work(), "sampling", 0.0
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(NOTHING_KNOWN, self._work, clock.is_paused, self._stage))
@@ -106,20 +123,37 @@ class _Profiler:
         curves, seconds = self._curves, self._seconds
         with provided(self._settings, self._clock) as means:
             self._sample(means, _SAMPLING)
+            spent = self._prove(means) if curves.real is not None and not self._is_refuted else 0.0
             if curves.real is not None and not self._is_refuted:
                 self._stage = "bounding the slope"
                 self._constant = Constant(self._question, means, curves.real.largest)
                 self._constant.narrow(_BOUNDING * seconds)
             # A bound that is hardly above the sampled ratios is a k for every eps, which more pairs would not lower.
             if self._is_refuted or (self._bound or inf) > _NEAR * curves.band.largest:
-                self._sample(means, _MOST_SAMPLING)
+                self._sample(means, _MOST_SAMPLING - spent / seconds)
         if curves.real is None:
             return
-        levels = sorted(self._levels, reverse=True)
-        open_ = [eps for eps in levels if eps > 0 and curves.real.holding(eps) is None]
+        open_ = [
+            eps for eps in self._unsampled if self._by_tails.get(eps, inf) > _LOOSE * curves.band.largest
+        ]
         for place, eps in enumerate(() if self._is_refuted else open_):
             self._stage = f"searching at eps {eps:g}"
             self._bisect(eps, self._alpha / len(open_) / _MOST_PROBES, len(open_) - place)
+
+    @property
+    def _unsampled(self) -> list[float]:
+        """The positive levels, from the largest, that are too small for the sample to give a k."""
+        levels = sorted(self._levels, reverse=True)
+        return [eps for eps in levels if eps > 0 and self._curves.band.holding(eps) is None]
+
+    def _prove(self, means: Means) -> float:
+        """Find the k that tail bounds prove at the levels beyond the sample. Return the estimated seconds used."""
+        self._stage, proofs = "bounding the tails", ProvedSlopes(self._question, means)
+        for k, eps in proofs.at(self._unsampled, _TAILS * self._seconds):
+            self._holding.append((k, eps, "proof"))
+            self._by_tails[eps] = k
+        self._searched += Work(cells=proofs.boxes)
+        return proofs.spent
 
     def _sample(self, means: Means, most: float) -> None:
         self._stage, started = "sampling", self._clock.elapsed
@@ -135,14 +169,10 @@ class _Profiler:
         elif curves.real is None and self._why is None:
             self._why = TOO_DEEP
         bound = self._bound
-        points = tuple(
-            Point(point.k, Probability(0.0, 0.0, 0.0)) if bound is not None and point.k >= bound else point
-            for point in curves.band.points()
-        )
         steepest = curves.band.largest if self._constant is None else self._constant.steepest
         steepest, thresholds = min(steepest, bound or steepest), tuple(map(self._threshold, self._levels))
         return Findings(
-            points,
+            _with_proofs(curves.band.points(), thresholds, inf if bound is None else bound),
             thresholds,
             steepest,
             bound,

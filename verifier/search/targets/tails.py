@@ -5,24 +5,40 @@ from collections.abc import Generator
 import numpy as np
 
 from domains.interval import Interval
-from domains.rounding import Array
+from domains.rounding import TINY, Array
 from verifier.costs import priced
 from verifier.engine.crown.tails import TailBounds
 from verifier.probability.distributions.law import Components
 from verifier.search.targets.state import ReachState
+from verifier.search.targets.target import Target
 
 
 def out_of_reach(
     state: ReachState, components: Components, parts: Array, surprise: Array
 ) -> Generator[float, None, Array]:
     """Mark the components whose input reaches the unsafe set with chance at most exp(-surprise). Yield the cost."""
-    proved = np.zeros(len(parts), bool)
+    return (yield from tail_clearances(state, components, parts, surprise)) > 0
+
+
+def tail_clearances(
+    state: ReachState, components: Components, parts: Array, surprise: Array
+) -> Generator[float, None, Array]:
+    """Return the `clearances` of bounds on each component that fail with chance at most exp(-surprise)."""
+    left = np.full(len(parts), -np.inf)
     for target, places in state.question.targets(Interval.point(components.noise(parts).centre), parts):
         graph, sides = target.after(state.bounder.with_relus), np.unique(target.sides[target.used])
         bounds = TailBounds(graph, components.noise(parts[places]), surprise[places])
         yield from bounds.build(state.workers.map)
-        owner, clauses = target.meeting(bounds.crown.inputs.boxes, target.boxes)
-        _, may_hold = target.compare(bounds.outputs(sides), clauses, owner)
-        proved[np.delete(places, owner[may_hold])] = True
+        left[places] = clearances(target, bounds.crown.inputs.boxes, bounds.outputs(sides))
         yield priced(calls=100) + len(places) * len(sides) * bounds.crown.form_seconds
-    return proved
+    return left
+
+
+def clearances(target: Target, boxes: Interval, scores: Interval) -> Array:
+    """Return the margin by which `scores` keep each box from the unsafe set. It is positive only if they prove that."""
+    owner, clauses = target.meeting(boxes, target.boxes)
+    _, may_hold = target.compare(scores, clauses, owner)
+    least = np.hstack([scores.lower, -scores.upper])[owner[:, None], target.sides[clauses]]
+    gaps, left = (least - target.bounds.upper[clauses]).max(axis=1), np.full(len(boxes), np.inf)
+    np.minimum.at(left, owner, np.where(may_hold, np.fmin(gaps, 0), np.fmax(gaps, TINY)))
+    return left

@@ -1,0 +1,48 @@
+"""Sets up the search for the largest delta at which labels are kept, for `verify_local` and `profile`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from domains.norms import length_above
+from frontends.network import Network
+from verifier.probability.distributions import Data
+from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
+from verifier.properties.labels.decision import Decision
+from verifier.properties.labels.question import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class LabelQuestions:
+    """The label property of one network on one distribution, at any delta and eps."""
+
+    network: Network
+    distribution: Distribution
+    closeness: Closeness
+    decision: Decision
+    exhaustive: bool = False
+    """Whether eps = 0 allows no violation at all, even on a set of probability 0."""
+
+    def __call__(self, delta: float, eps: float) -> Labels:
+        law = self.distribution._pair_law(replace(self.closeness, delta=delta))
+        return Labels(self.network, law, eps, self.decision, exhaustive=self.exhaustive and eps == 0)
+
+    @cached_property
+    def law(self) -> PairLaw:
+        """The distribution of pairs at the delta of `closeness`."""
+        return self.distribution._pair_law(self.closeness)
+
+    @property
+    def widest(self) -> float:
+        """A delta that admits every allowed pair, so that no larger one makes a difference. It may be infinite."""
+        data, law = self.distribution, self.law
+        if not law.fills_balls:
+            return inf
+        farthest = law.support.upper - law.support.lower
+        if isinstance(data, Data):
+            farthest = np.maximum(
+                data._limits.upper - data._hull.lower, data._hull.upper - data._limits.lower
+            )
+        return float(length_above((farthest / self.closeness.units)[law.moving], self.closeness.norm))

@@ -1,0 +1,49 @@
+"""Finds directly the least Lipschitz bound k that tail bounds prove at each allowed violation probability eps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from verifier.probability.band import rounded_up
+from verifier.search.slopes.question import SlopeQuestion
+from verifier.search.slopes.state import SlopeState
+from verifier.search.slopes.tails import likely_slopes
+from verifier.search.state import Means
+from verifier.search.tails import finished, in_batches, surprises, tail_components
+
+_HAIR = 1 + 1e-6  # a search bounds the rows in other batches, whose sums may round differently
+
+
+class ProvedSlopes:
+    """Bounds each component of the distribution, such as each data row. The largest of their bounds is the k."""
+
+    def __init__(self, question: SlopeQuestion, means: Means) -> None:
+        self._question, self._means = question, means
+        self.spent, self.boxes = 0.0, 0
+        """The estimated seconds of work so far, and the number of bounds."""
+
+    def at(self, levels: Sequence[float], seconds: float) -> Iterator[tuple[float, float]]:
+        """Yield (k, eps) for those of `levels` that tail bounds reach within an estimated `seconds`."""
+        slopes = None
+        for eps in sorted(levels):
+            state = SlopeState(replace(self._question, eps=eps), self._means)
+            if (components := tail_components(state.question)) is None:
+                continue
+            is_first, k, done = slopes is None, 0.0, 0
+            slopes = np.full(len(components.weights), np.inf) if slopes is None else slopes
+            for parts in in_batches(state.question, np.argsort(-slopes, kind="stable")):
+                # A bound from a smaller eps holds at this one too, so most components need no second bound.
+                if slopes[parts[0]] <= k:
+                    break
+                found, cost = finished(
+                    likely_slopes(state, components, parts, surprises(components, parts, eps))
+                )
+                slopes[parts] = np.fmin(slopes[parts], found)
+                k, done = max(k, float(slopes[parts].max())), done + len(parts)
+                self.spent, self.boxes = self.spent + cost, self.boxes + len(parts)
+                needed = self.spent * (len(slopes) / done if is_first else 1)
+                if done < len(slopes) and needed > seconds:
+                    return
+            if k < np.inf:
+                yield rounded_up(k * _HAIR), eps

@@ -1,0 +1,127 @@
+"""Searches for the largest radius around data rows that CROWN proves, with tail bounds or for the worst case.
+
+Nothing here samples, attacks or runs the ONNX file, so a radius that fails costs no more than one bound.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from math import exp, inf, log
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import TINY, Array
+from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.inputs import BallsInBoxes, Boxes
+from verifier.search.state import Means
+from verifier.search.tails import finished, has_few_inputs, in_batches, surprises, tail_components
+from verifier.search.targets.question import Reach
+from verifier.search.targets.state import ReachState
+from verifier.search.targets.tails import clearances, tail_clearances
+
+NEAR = 1.01
+"""A search ends once a radius that holds and a larger one that does not are within this factor."""
+
+_MOST_PROBES = 24
+_LONGEST_STEP = log(8)
+_POWERS, _USUAL_POWER = (1.0, 8.0), 1.5  # the load grows as such a power of the radius
+_LEAST_LOAD = 1e-6
+_AIM = (
+    0.997  # of the estimated largest radius, since a proof just below it is worth more than a failure above
+)
+
+
+def has_bounds(question: Reach) -> bool:
+    """Whether one CROWN bound for each data row is a good way to prove the question."""
+    if question.graph is None or not question.law.around_rows:
+        return False
+    if question.eps:
+        return tail_components(question) is not None
+    return question.law.fills_balls and not has_few_inputs(question)
+
+
+class RowBounds:
+    """Bounds the network around each data row, at one radius after another. The hardest rows so far go first."""
+
+    def __init__(self, ask: Callable[[float], Reach], means: Means) -> None:
+        """`ask` returns the question at a radius. `has_bounds` must be true of it."""
+        self._ask, self._means = ask, means
+        self._loads: Array | None = None
+        self.boxes = 0
+
+    def load(self, radius: float) -> float:
+        """Return the largest share of a row's own margin that the bounds use up. Under 1, the question is proved."""
+        state = ReachState(self._ask(radius), self._means)
+        if self._loads is None:
+            self._loads = np.zeros(state.question.law.parts)
+        largest = 0.0
+        for rows in in_batches(state.question, np.argsort(-self._loads, kind="stable")):
+            left = finished(_likely(state, rows) if state.question.eps else _worst(state, rows))[0]
+            with np.errstate(all="ignore"):
+                loads = np.nan_to_num(1 - left / _own_margins(state.question, rows), nan=1.0)
+            self._loads[rows], self.boxes = loads, self.boxes + len(rows)
+            largest = max(largest, float(loads.max()))
+            if not (left > 0).all():
+                return max(largest, 1.0)
+        return min(largest, 1 - 2.0**-30)
+
+
+def proved_radii(load: Callable[[float], float], start: float, widest: float) -> Iterator[float]:
+    """Yield ever larger radii, up to `widest`, whose `load` is under 1. End when the next 1% is not proved.
+
+    The load is nearly a power of the radius, so the secant method on their logarithms needs about five bounds.
+    """
+    radius, proved, failed = min(start, widest), 0.0, inf
+    tried: list[tuple[float, float]] = []
+    gaps = [inf, inf, inf]
+    for _ in range(_MOST_PROBES):
+        if (found := load(radius)) < 1:
+            yield (proved := radius)
+        else:
+            failed = radius
+        if failed <= NEAR * proved or proved >= widest:
+            return
+        tried.append((log(radius), log(max(found, _LEAST_LOAD))))
+        gaps.append(log(failed / proved) if proved else inf)
+        guess = _AIM * _secant(tried)
+        # A load that jumps misleads the secant, and then bisection takes over.
+        if gaps[-1] < inf and (gaps[-1] > gaps[-4] / 2 or not proved / NEAR < guess < failed):
+            guess = (proved * failed) ** 0.5
+        # Each step is nearly 1% at least, so that a good guess is bracketed by the next one.
+        least = NEAR**0.85
+        radius = min(float(f"{min(max(guess, proved * least), failed / least):.4g}"), widest)
+
+
+def _secant(tried: list[tuple[float, float]]) -> float:
+    """Estimate the radius at which the load is 1, from the last two entries (log radius, log load)."""
+    (x, y), (earlier_x, earlier_y) = tried[-1], tried[-2:][0]
+    power = np.clip((y - earlier_y) / (x - earlier_x), *_POWERS) if x != earlier_x else _USUAL_POWER
+    return exp(x + np.clip(-y / power, -_LONGEST_STEP, _LONGEST_STEP))
+
+
+def _own_margins(question: Reach, rows: Array) -> Array:
+    """Estimate how far each data row's own outputs are from the unsafe set."""
+    points, margins = question.law.pinned(rows), np.zeros(len(rows))
+    assert points is not None
+    for target, places in question.targets(Interval.point(points), rows):
+        margins[places] = -target.depth(points[places], question.evaluate(points[places]))
+    return np.fmax(margins, TINY)
+
+
+def _likely(state: ReachState, rows: Array) -> Generator[float, None, Array]:
+    components = tail_components(state.question)
+    assert components is not None
+    return tail_clearances(state, components, rows, surprises(components, rows, state.question.eps))
+
+
+def _worst(state: ReachState, rows: Array) -> Generator[float, None, Array]:
+    """Return how far CROWN keeps the whole ball around each row from the unsafe set. Yield estimated seconds."""
+    question, left = state.question, np.full(len(rows), -inf)
+    boxes = question.hull(question.law.rows_as_cells(rows))
+    for place, row in enumerate(rows.tolist()):
+        if (goal := question.goal(row)) is not None:
+            box = boxes[place][None]
+            inputs = Boxes(box) if goal.ball is None else BallsInBoxes(goal.ball, box)
+            crown = Crown(goal.target.after(state.bounder.with_relus), inputs)
+            yield from crown.build(each=state.workers.map, outputs=True)
+            left[place] = clearances(goal.target, box, crown.ranges[-1])[0]
+    return left
