@@ -30,6 +30,7 @@ _ANSWERS = {
     "robustness": f"{_NEAR} --uniform -1,1 --k 2.5 --eps 1e-9 --certificate certificate.json",
     "check": "certificate.json pendulum.onnx",
     "profile": f"{_NEAR} --uniform -1,1 --eps 0.01",
+    "profile --property label": "pendulum.onnx --uniform -1,1 --decision threshold:0 --eps 0.1 --timeout 1",
     "local": f"{_ROWS} --delta 0.2 --decision threshold:0 --rows 8",
     "global": f"{_NEAR} --uniform -1,1 --decision threshold:0",
     "spec": "pendulum.onnx pendulum.vnnlib",

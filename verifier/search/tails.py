@@ -18,6 +18,7 @@ Prover = Callable[[Components, Array, Array], Generator[float, None, Array]]
 returns a mask of those on which it proves that a violation has probability at most exp(-K)."""
 
 _FEW_INPUTS = 8  # with so few, a tail bound is hardly above the worst case, and boxes can be split
+_SOME_INPUTS = 24  # with more, splitting boxes seldom proves what tail bounds do not
 _LEAST_EPS = 1e-250  # below it, a small fraction of eps underflows
 _NEGLIGIBLE = 1 / 64  # of eps: what the rows that are no longer sampled may add to the violation probability
 _USABLE = 1 - 2.0**-7  # of eps. The rest allows for rounding.
@@ -28,6 +29,11 @@ def has_few_inputs(question: Question) -> bool:
     """Whether the search does better by splitting boxes than by one bound on each data row or component."""
     law = question.law
     return bool(question.dimension <= _FEW_INPUTS and law.divisible.any() and law.normalised and law.certain)
+
+
+def has_many_inputs(question: Question) -> bool:
+    """Whether tail bounds are likely to be the search's only way to prove a probability too small to sample."""
+    return question.dimension > _SOME_INPUTS
 
 
 def tail_components(question: Question) -> Components | None:

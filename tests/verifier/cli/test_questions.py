@@ -43,6 +43,17 @@ def test_a_profile_without_a_k_is_undecided(verify):
     assert verify("profile wave.onnx --delta 0.1 --eps 1e-12 --timeout 1").status == 3
 
 
+@pytest.mark.slow
+def test_a_profile_of_labels_compares_models_and_suggests_a_command_that_holds(verify):
+    done = verify("profile double.onnx classes.onnx --property label --decision argmin --eps 0.1 --timeout 3")
+    assert done.status == 0
+    assert re.search(r"0.1 +0.\d+ +statistical +0.\d+", done.out)
+    assert re.search(r"classes.onnx +0.\d+ \([-+]\d+%\??\)", done.out)
+    command = re.search(r"next +verify (double.onnx .*)", done.out)[1]
+    assert "--decision argmin" in command
+    assert verify(command).status == 0
+
+
 def test_labels_need_no_k(verify):
     done = verify("double.onnx --property label --eps 1e-3 --delta 0.1 --counterexamples found.npz")
     assert done.status == 1
@@ -102,7 +113,10 @@ def test_spec_with_an_eps_says_where_it_fails(verify):
         ("spec first.onnx safe.vnnlib", "declares 2 inputs"),
         ("local double.onnx --delta 0.1", "--data"),
         ("local double.onnx --data 'my rows.csv'", "--delta"),
-        ("local double.onnx --data 'my rows.csv' --delta 0.1 --eps 0.1 --largest-radius", "eps = 0"),
+        ("profile double.onnx", "no delta was given"),
+        ("profile double.onnx --delta 0.1 --decision argmin", "unless the property is label"),
+        ("profile double.onnx --property label --delta 0.1,0.2", "only where the search starts"),
+        ("profile double.onnx --property label --output-units 2", "no effect on labels"),
         ("global ramp.onnx --delta 0.1", "threshold"),
         ("profile double.onnx --delta 0.1,x", "--delta"),
         ("profile double.onnx first.onnx --delta 0.1", "one shape"),

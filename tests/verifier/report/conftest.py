@@ -1,6 +1,8 @@
 """Real answers of every kind, about a model whose names are all hostile."""
 
 import json
+import threading
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -10,6 +12,7 @@ import verifier
 from tests.models import chain
 from tests.verifier.report.reading import HOSTILE
 from verifier.batch_results import BatchResult, JobResult
+from verifier.results import NoiseLevel
 
 
 @pytest.fixture(scope="session")
@@ -58,4 +61,25 @@ def answers(tmp_path_factory):
         JobResult(number, name, ("robustness", HOSTILE), status, result, message, 0.5, reused=number == 1)
         for number, (name, status, result, message) in enumerate(jobs, 1)
     )
-    return found | {"batch": BatchResult(tuple(rows)), "network": network}
+    return found | {
+        "batch": BatchResult(tuple(rows)),
+        "network": network,
+        **_at_eps(found["local"], network, pairs),
+    }
+
+
+def _at_eps(local, network, pairs):
+    """Answers with radii and levels of noise. Those take seconds to find, so they are filled in."""
+    evidence = ["proof", "statistical", "proof"]
+    rows = (
+        replace(row, radius_at_eps=2 * row.safe_radius, radius_evidence=each)
+        for row, each in zip(local.rows, evidence, strict=True)
+    )
+    (cancel := threading.Event()).set()
+    noise = verifier.profile(network, property="label", eps=[0.1, 1e-9, 0], cancel=cancel, **pairs)
+    levels = (0.1, 0.4, "statistical", 0.5), (1e-9, 1e-9, "proof", 1e-5), (0, None, None, 1e-12)
+    curve = replace(noise.noise_curves[0], thresholds=tuple(NoiseLevel(*each) for each in levels))
+    return {
+        "radii": replace(local, rows=tuple(rows), question={**local.question, "eps": 0.25}),
+        "noise": replace(noise, noise_curves=(curve,)),
+    }

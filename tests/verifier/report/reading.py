@@ -9,7 +9,19 @@ from PIL import Image
 
 HOSTILE = "\"'></title></svg></pre><img id=x src=y.png><script>alert(1)</script>&lt;]]>{{7*7}}\x01\x1b\n\u202e\ufffeé"
 SHOWN = HOSTILE[:-6] + r"\x01\x1b\n\u202e\ufffe" + "é"
-KINDS = ["holds", "violated", "unknown", "label", "global", "spec", "local", "profile", "batch"]
+KINDS = [
+    "holds",
+    "violated",
+    "unknown",
+    "label",
+    "global",
+    "spec",
+    "local",
+    "profile",
+    "radii",
+    "noise",
+    "batch",
+]
 
 
 class Document(HTMLParser):

@@ -29,6 +29,7 @@ def outcomes(answer):
         ("unknown", [UNKNOWN]),
         ("local", [PASS, VIOLATED, PASS]),
         ("profile", [PASS] * 4),
+        ("noise", [PASS, PASS, UNKNOWN]),
         (
             "batch",
             [PASS, VIOLATED, UNKNOWN, *[VIOLATED] * 4, PASS]

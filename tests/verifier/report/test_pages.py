@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -104,13 +105,47 @@ def test_a_curve_is_marked_as_a_separate_sample(answers):
 
 def test_models_of_one_name_are_told_apart(answers):
     document = read(answers["profile"])
-    assert [label[-14:] for label in document.texts("li")] == ["(1), delta 0.1", "(2), delta 0.1"]
+    assert {label[-14:] for label in document.texts("li") if "delta" in label} == {
+        "(1), delta 0.1",
+        "(2), delta 0.1",
+    }
 
 
 def test_every_curve_is_drawn_however_many_there_are(answers):
     profile = answers["profile"]
     document = read(replace(profile, curves=profile.curves * 7))
-    assert len(set(document.texts("li"))) == 14
+    assert len({label for label in document.texts("li") if "delta" in label}) == 14
+
+
+def test_a_proved_k_is_told_from_a_sampled_one(answers):
+    curve = answers["profile"].curves[0]
+    sampled, proved = curve.thresholds
+    thresholds = replace(sampled, evidence="statistical"), replace(proved, evidence="proof")
+    document = read(replace(answers["profile"], curves=(replace(curve, thresholds=thresholds),)))
+    assert {"k against eps", "p against k"} <= {each.get("aria-label") for each in document.all("svg")}
+    assert {"proved", "statistical", "smallest k, proved", "smallest k, statistical"} <= {
+        *document.texts("li")
+    }
+
+
+def test_levels_of_noise_are_plotted_with_their_evidence(answers):
+    document = read(answers["noise"])
+    assert document.texts("h1") == ["How much noise keeps the labels: partly undecided"]
+    assert document.texts("li") == ["delta holds", "proved", "statistical", "delta is violated"]
+    assert "delta = 1e-09 holds at eps 1e-09 (proved)" in document.texts("dd")
+
+
+def test_both_radii_are_plotted_and_listed(answers):
+    document = read(answers["radii"])
+    assert {"proved safe in the worst case", "holds at eps = 0.25, with statistical evidence"} <= {
+        *document.texts("li")
+    }
+    assert {"radius at eps", "safe up to"} <= {*document.texts("th")}
+
+
+@pytest.mark.parametrize("kind", ["radii", "noise"])
+def test_radii_and_levels_of_noise_are_read_back_from_json(answers, kind):
+    assert restored(json.loads(answers[kind].to_json())).to_json() == answers[kind].to_json()
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 8, 9), (1, 3, 8, 9), (1, 8, 9, 3), (1, 196)])
@@ -166,7 +201,7 @@ def test_a_batch_holds_only_if_every_job_does(answers, numbers, headline):
 
 
 def test_a_result_comes_back_from_its_json(answers):
-    for kind, job in zip(KINDS[:-1], answers["batch"].rows, strict=False):
+    for kind, job in zip(KINDS[:-3], answers["batch"].rows, strict=False):
         assert restored(job.result) == answers[kind]
 
 

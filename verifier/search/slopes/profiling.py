@@ -30,13 +30,14 @@ from verifier.search.slopes.curves import DRAWS_TIMES_EPS, Curves
 from verifier.search.slopes.proved import ProvedSlopes
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.state import Means
+from verifier.search.tails import has_many_inputs
 
 # Shares of the time limit. A k that took no more than these to find leaves `verify` ample time to confirm it.
 _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
 _MOST_SAMPLING = 3 / 4  # what sampling and tail bounds may take, if an eps would otherwise get no k
 _TAILS = 1 / 2
 _LONGEST = 3600.0  # stands in for no limit
-_LOOSE = 2.0  # a k above this multiple of the largest sampled ratio is worth a search for a smaller one
+_LOOSE = 1.5
 _MOST_PROBES, _MOST_UNKNOWN, _NEAR = 6, 2, 1.05
 
 
@@ -133,9 +134,7 @@ class _Profiler:
                 self._sample(means, _MOST_SAMPLING - spent / seconds)
         if curves.real is None:
             return
-        open_ = [
-            eps for eps in self._unsampled if self._by_tails.get(eps, inf) > _LOOSE * curves.band.largest
-        ]
+        open_ = [eps for eps in self._unsampled if not self._is_left_to_tails(eps)]
         for place, eps in enumerate(() if self._is_refuted else open_):
             self._stage = f"searching at eps {eps:g}"
             self._bisect(eps, self._alpha / len(open_) / _MOST_PROBES, len(open_) - place)
@@ -145,6 +144,12 @@ class _Profiler:
         """The positive levels, from the largest, that are too small for the sample to give a k."""
         levels = sorted(self._levels, reverse=True)
         return [eps for eps in levels if eps > 0 and self._curves.band.holding(eps) is None]
+
+    def _is_left_to_tails(self, eps: float) -> bool:
+        """Whether tail bounds have given a k at `eps` that a whole search is unlikely to lower."""
+        if eps not in self._by_tails or not has_many_inputs(self._question):
+            return False
+        return self._question.law.around_rows or self._by_tails[eps] <= _LOOSE * self._curves.band.largest
 
     def _prove(self, means: Means) -> float:
         """Find the k that tail bounds prove at the levels beyond the sample. Return the estimated seconds used."""

@@ -24,12 +24,12 @@ from verifier.search.loop import Outcome, Supervisor, provided, search
 from verifier.search.question import Question
 from verifier.search.settings import Settings
 from verifier.search.state import State
+from verifier.search.tails import has_many_inputs
 from verifier.search.targets.question import Reach
-from verifier.search.targets.radius_bounds import NEAR, RowBounds, has_bounds, proved_radii
+from verifier.search.targets.radius_bounds import NEAR, RowBounds, has_bounds
 
 _MOST_PROBES, _STRIDE = 32, 4.0
 _MOST_UNKNOWN = 3  # where p is near eps no search ends, so more tries would only use up the time
-_SOME_INPUTS = 24  # with more, splitting boxes seldom proves a probability that tail bounds do not
 _DRAWS_TIMES_EPS = 12  # sampling needs about this many draws, divided by eps, to show that a radius holds
 _PROBE, _QUICK_PROBE = (
     1 / 8,
@@ -107,7 +107,7 @@ class Radii:
                 return
             bounds = RowBounds(lambda radius: self._ask(radius, eps), means)
             try:
-                for proved in proved_radii(bounds.load, start, self._widest):
+                for proved in bounds.radii(start, self._widest):
                     radius = proved
             finally:
                 self.work += Work(cells=bounds.boxes, seconds=part.elapsed)
@@ -179,7 +179,7 @@ class Radii:
         sampling = _DRAWS_TIMES_EPS / eps * priced(**question.network._runtime.work_in_batch)
         if sampling < budget / 3 and not self._settings.needs_proof:
             return max(_PROBE * budget, 4 * sampling)
-        return 0.0 if eps in self._bounded and question.dimension > _SOME_INPUTS else _PROBE * budget
+        return 0.0 if eps in self._bounded and has_many_inputs(question) else _PROBE * budget
 
     def _try(
         self, radius: float, eps: float, clock: Clock, settings: Settings, *, is_proved: bool = False

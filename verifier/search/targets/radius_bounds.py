@@ -22,9 +22,13 @@ NEAR = 1.01
 """A search ends once a radius that holds and a larger one that does not are within this factor."""
 
 _MOST_PROBES = 24
-_LONGEST_STEP = log(8)
+_SHORTEST_STEP, _LONGEST_STEP = 0.85 * log(NEAR), log(8)
 _POWERS, _USUAL_POWER = (1.0, 8.0), 1.5  # the load grows as such a power of the radius
 _LEAST_LOAD = 1e-6
+_BEYOND = 1.02 ** np.arange(
+    1, 9
+)  # the multiples of the largest proved radius that a cheap bound goes on to try
+_CHEAP = 1.0  # estimated seconds for all of those
 _AIM = (
     0.997  # of the estimated largest radius, since a proof just below it is worth more than a failure above
 )
@@ -46,22 +50,36 @@ class RowBounds:
         """`ask` returns the question at a radius. `has_bounds` must be true of it."""
         self._ask, self._means = ask, means
         self._loads: Array | None = None
+        self._seconds = 0.0  # estimated, for the latest radius that was proved
         self.boxes = 0
+
+    def radii(self, start: float, widest: float) -> Iterator[float]:
+        """Yield ever larger radii, up to `widest`, that the bounds prove.
+
+        CROWN's bounds jump where a ReLU's lower line flips, so a radius a little above one that fails may hold again.
+        """
+        proved = 0.0
+        for proved in proved_radii(self.load, start, widest):
+            yield proved
+        if proved and self._seconds * len(_BEYOND) < _CHEAP:
+            beyond = (float(f"{radius:.4g}") for radius in proved * _BEYOND)
+            yield from (radius for radius in beyond if radius < widest and self.load(radius) < 1)
 
     def load(self, radius: float) -> float:
         """Return the largest share of a row's own margin that the bounds use up. Under 1, the question is proved."""
         state = ReachState(self._ask(radius), self._means)
         if self._loads is None:
             self._loads = np.zeros(state.question.law.parts)
-        largest = 0.0
+        largest = seconds = 0.0
         for rows in in_batches(state.question, np.argsort(-self._loads, kind="stable")):
-            left = finished(_likely(state, rows) if state.question.eps else _worst(state, rows))[0]
+            left, cost = finished(_likely(state, rows) if state.question.eps else _worst(state, rows))
             with np.errstate(all="ignore"):
                 loads = np.nan_to_num(1 - left / _own_margins(state.question, rows), nan=1.0)
             self._loads[rows], self.boxes = loads, self.boxes + len(rows)
-            largest = max(largest, float(loads.max()))
+            largest, seconds = max(largest, float(loads.max())), seconds + cost
             if not (left > 0).all():
                 return max(largest, 1.0)
+        self._seconds = seconds
         return min(largest, 1 - 2.0**-30)
 
 
@@ -72,7 +90,7 @@ def proved_radii(load: Callable[[float], float], start: float, widest: float) ->
     """
     radius, proved, failed = min(start, widest), 0.0, inf
     tried: list[tuple[float, float]] = []
-    gaps = [inf, inf, inf]
+    gaps, nudges = [inf, inf, inf], 0
     for _ in range(_MOST_PROBES):
         if (found := load(radius)) < 1:
             yield (proved := radius)
@@ -83,12 +101,14 @@ def proved_radii(load: Callable[[float], float], start: float, widest: float) ->
         tried.append((log(radius), log(max(found, _LEAST_LOAD))))
         gaps.append(log(failed / proved) if proved else inf)
         guess = _AIM * _secant(tried)
-        # A load that jumps misleads the secant, and then bisection takes over.
-        if gaps[-1] < inf and (gaps[-1] > gaps[-4] / 2 or not proved / NEAR < guess < failed):
-            guess = (proved * failed) ** 0.5
-        # Each step is nearly 1% at least, so that a good guess is bracketed by the next one.
-        least = NEAR**0.85
-        radius = min(float(f"{min(max(guess, proved * least), failed / least):.4g}"), widest)
+        # A load that jumps, or stays near 1, misleads the secant. Then bisection takes over.
+        if gaps[-1] < inf and (nudges or gaps[-1] > gaps[-4] / 2 or not proved / NEAR < guess < failed):
+            guess, nudges = (proved * failed) ** 0.5, 0
+        # A step is nearly 1% at least, so that a good guess is bracketed by the next. If it is not, the steps grow.
+        least = exp(min(_SHORTEST_STEP * 4**nudges, _LONGEST_STEP))
+        radius = min(max(guess, proved * least), failed / least)
+        nudges = nudges + 1 if radius != guess else 0
+        radius = min(float(f"{radius:.4g}"), widest)
 
 
 def _secant(tried: list[tuple[float, float]]) -> float:

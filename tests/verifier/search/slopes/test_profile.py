@@ -114,3 +114,35 @@ def test_a_k_that_only_a_loose_bound_gives_is_said_to_be_loose():
     (curve,) = verifier.profile(network, delta=0.01, eps=[1e-2, 1e-12], timeout=4).curves
     assert curve.thresholds[1].k > 2 * curve.thresholds[0].k
     assert "a much smaller k may hold too" in curve.notes[-1]
+
+
+def test_tail_bounds_prove_a_k_near_the_truth_around_rows():
+    """The sum of 64 steps, each uniform up to delta, exceeds 26 delta with chance over 1e-9, and 64 delta never."""
+    model, rows = chain(([[1.0] * 64], [0.0])), verifier.Data(np.random.default_rng(0).random((3, 64)))
+    (curve,) = verifier.profile(
+        model, inputs=rows, delta=0.01, eps=[1e-9, 1e-12], timeout=4, workers=1
+    ).curves
+    tiny, tinier = curve.thresholds
+    assert 26 < tiny.k < tinier.k < 64
+    assert tiny.evidence == tinier.evidence == "proof"
+    proved = [(point.k, point.probability.upper) for point in curve.points if point.proved]
+    assert proved == [(tiny.k, 1e-9), (tinier.k, 1e-12)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("law", ["rows", "uniform", "normal", "mixture"])
+def test_verify_repeats_the_proof_of_a_k_under_the_lipschitz_bound(law):
+    """A steep neuron wakes only if the 64 inputs add up to more than 45, which is over nine deviations."""
+    model = chain(([[1.0] * 64, [1.0] + [0.0] * 63], [-45.0, 9.0]), "Relu", ([[50.0, 1.0]], [0.0]))
+    inputs = {
+        "rows": verifier.Data(np.zeros((2, 64))),
+        "uniform": verifier.Uniform(-1, 1),
+        "normal": verifier.Normal(0, 0.5),
+        "mixture": verifier.Mixture([0.5, 0.5], [verifier.Normal(0, 0.5), verifier.Normal(0.1, 0.5)]),
+    }[law]
+    asked = {"inputs": inputs, "delta": 1.0 if law == "rows" else 0.01, "eps": 1e-9, "workers": 1}
+    (curve,) = verifier.profile(model, **asked, timeout=4).curves
+    (found,) = curve.thresholds
+    assert 1 <= found.k < 10 < curve.lipschitz_bound
+    result = verifier.verify(model, k=found.k, **asked)
+    assert (found.evidence, result.verdict, result.evidence) == ("proof", "holds", "proof")
