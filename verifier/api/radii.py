@@ -36,7 +36,7 @@ class LabelQuestions:
 
     @property
     def widest(self) -> float:
-        """A delta that admits every allowed pair, so that no larger one makes a difference. It may be infinite."""
+        """The delta, to four digits, that admits every allowed pair. It may be infinite."""
         data, law = self.distribution, self.law
         if not law.fills_balls:
             return inf
@@ -45,4 +45,5 @@ class LabelQuestions:
             farthest = np.maximum(
                 data._limits.upper - data._hull.lower, data._hull.upper - data._limits.lower
             )
-        return float(length_above((farthest / self.closeness.units)[law.moving], self.closeness.norm))
+        length = float(length_above((farthest / self.closeness.units)[law.moving], self.closeness.norm))
+        return float(f"{length:.4g}")

@@ -48,7 +48,7 @@ def test_a_profile_of_labels_compares_models_and_suggests_a_command_that_holds(v
     done = verify("profile double.onnx classes.onnx --property label --decision argmin --eps 0.1 --timeout 3")
     assert done.status == 0
     assert re.search(r"0.1 +0.\d+ +statistical +0.\d+", done.out)
-    assert re.search(r"classes.onnx +0.\d+ \([-+]\d+%\??\)", done.out)
+    assert re.search(r"classes.onnx +1 \(\+\d+%\)", done.out)
     command = re.search(r"next +verify (double.onnx .*)", done.out)[1]
     assert "--decision argmin" in command
     assert verify(command).status == 0

@@ -137,9 +137,8 @@ def test_levels_of_noise_are_plotted_with_their_evidence(answers):
 
 def test_both_radii_are_plotted_and_listed(answers):
     document = read(answers["radii"])
-    assert {"proved safe in the worst case", "holds at eps = 0.25, with statistical evidence"} <= {
-        *document.texts("li")
-    }
+    legend = {"proved safe in the worst case", "holds at eps = 0.25, with statistical evidence"}
+    assert legend <= {*document.texts("li")}
     assert {"radius at eps", "safe up to"} <= {*document.texts("th")}
 
 
