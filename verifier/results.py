@@ -245,7 +245,7 @@ class RowResult:
     safe_radius: float | None
     """If the radius was searched for, the largest at which the row is proved to keep its label in the worst case.
 
-    It is None for noise that does not fill a ball, such as normal noise.
+    It is None for normal noise, which has no worst case.
     """
     unsafe_radius: float | None
     """If the radius was searched for, the distance to the nearest counterexample that was found."""
@@ -402,6 +402,8 @@ class CheckedClaim:
     pieces: Mapping[str, int]
     """The numbers of input subregions proved safe by bounds (`bounded`) or case splits (`solved`), or left `open`."""
     open_mass: float | None
+    tail_mass: float
+    """A proved bound on the probability of the violations in the pieces that count as `bounded`. Often it is 0."""
     draws: int
     hits: int
     doubtful: int

@@ -112,7 +112,7 @@ def _verify_row(
         work=outcome.work if radii is None else radii.work,
         function=results.function_of(outcome.arithmetic),
     )
-    if radii is not None and question.law.fills_balls:
+    if radii is not None and asking.has_worst_case(question.law):
         safe, unsafe = radii.holding(0), radii.nearest_counterexample()
         result = replace(
             result, safe_radius=safe.radius if safe else 0.0, unsafe_radius=unsafe if unsafe < inf else None
@@ -135,10 +135,10 @@ def _with_radii(
     if eps:  # the verdict and the radius may both rest on samples, so each gets half of the chance of error
         settings = replace(settings, confidence=min((1 + settings.confidence) / 2, np.nextafter(1, 0)))
     radii = Radii(questions, questions.widest, settings)
-    levels = list(dict.fromkeys([eps] + [0.0] * question.law.fills_balls))
+    levels = list(dict.fromkeys([eps] + [0.0] * asking.has_worst_case(question.law)))
     if eps:
         radii.prove(eps, delta, clock, _PROVING)
-        if question.law.fills_balls:
+        if asking.has_worst_case(question.law):
             held = radii.holding(eps)
             radii.prove(0, held.radius / 2 if held else delta, clock, _PROVING)
     outcome = asking.answer(lambda: question, questions.network, settings, clock.part(clock.remaining / 2))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from frontends.stopping import polling
-from verifier.api import provenance
+from verifier.api import asking, provenance
 from verifier.api.radii import LabelQuestions
 from verifier.engine.clock import Clock, StoppedError
 from verifier.results import ENCLOSED, NoiseCurve, NoiseLevel, Stop, Work, function_of
@@ -24,7 +24,7 @@ def noise_curve(
     model, start = provenance.of_model(questions.network), questions.closeness.delta
     try:
         with polling(clock.check):
-            questions(start, min(levels)).graph  # noqa: B018 - a question that cannot be asked is refused here
+            asking.check_noise(questions(start, min(levels)), settings)
             radii = Radii(questions, questions.widest, settings)
     except StoppedError as stop:
         nothing = tuple(NoiseLevel(eps, None, None, None) for eps in levels)

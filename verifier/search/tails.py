@@ -127,21 +127,23 @@ class TailProofs:
                 batch, left = np.split(left, [self._batch_size])
                 proved = yield from self._attempt(components, batch, _NEGLIGIBLE * eps / len(weights))
                 is_open[batch[proved]], self._left = False, self._left - int(proved.sum())
-                state.set_aside(batch[proved], _NEGLIGIBLE * eps / len(weights) * int(proved.sum()))
+                state.set_aside(batch[proved], _NEGLIGIBLE * eps / len(weights))
                 yield 0.0
             left = np.setdiff1d(np.flatnonzero(is_open), list(state.cleared))
         spare = (eps - state.partition.aside) * _USABLE
         # A component that is too light to matter needs no proof.
-        is_light = weights[left] <= spare / max(len(left), 1)
-        chance, left = spare / max(len(left), 1), left[~is_light]
+        chance = spare / max(len(left), 1)
+        tails, left = dict.fromkeys(left.tolist(), chance), left[weights[left] > chance]
         while len(left):
             batch, left = np.split(left, [self._batch_size])
             batch = batch[~(yield from self._attempt(components, batch, chance))]
             # CROWN's bounds need not improve with a larger chance, and `profile` reports what an equal share proves.
             if len(batch) and chance > (equal := eps * _USABLE / len(weights)):
+                tails |= dict.fromkeys(batch.tolist(), equal)
                 batch = batch[~(yield from self._attempt(components, batch, equal))]
             if len(batch):
                 return
+        state.tails |= tails
         state.partition.limit(float(padded(np.array(state.partition.aside + spare), 8)))
 
     @property

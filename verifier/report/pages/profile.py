@@ -11,6 +11,7 @@ from verifier.report.plots import COLOURS
 from verifier.report.wording import answers, claims, curves, noise
 from verifier.report.wording.figures import percent
 from verifier.report.wording.layout import Entry
+from verifier.report.wording.properties import perturbed
 from verifier.results import Curve, Profile, Work
 
 
@@ -19,7 +20,7 @@ def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
     named = [(curves.curve_name(c, model), c) for c, model in zip(profile.curves, models, strict=True)]
     answered = all(each.k is not None for curve in profile.curves for each in curve.thresholds)
     meaning = (
-        "A k holds at eps if the chance p is at most eps that two inputs within delta of each other give outputs "
+        f"A k holds at eps if the chance p is at most eps that {perturbed(profile.question, 'pair')} give outputs "
         "more than k times as far apart."
     )
     lead: list[Block] = [Text(meaning)]
@@ -53,8 +54,9 @@ def noise_page(profile: Profile, command: Sequence[str] | None) -> Page:
     models, found = answers.model_names(profile), profile.noise_curves
     named = list(zip(models, found, strict=True))
     meaning = (
-        "A level of noise, delta, holds at eps if the chance p is at most eps that two inputs within delta of each "
-        "other get different labels. That says nothing of smaller deltas, since p need not rise with delta."
+        "A level of noise, delta, holds at eps if the chance p is at most eps that "
+        f"{perturbed(profile.question, 'pair')} get different labels. "
+        "That says nothing of smaller deltas, since p need not rise with delta."
     )
     lead: list[Block] = [Text(meaning)]
     if len(found) > 1:

@@ -8,6 +8,7 @@ from frontends.data.messages import counted
 from verifier.report.wording import figures
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, Table, entries
+from verifier.report.wording.properties import perturbed
 from verifier.report.wording.verdicts import NORMS, assumption, file_in_words, head_in_words, setting_facts
 from verifier.results import Curve, NoiseCurve, Point, Profile, Threshold
 
@@ -27,7 +28,7 @@ def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]
 
 def profile_facts(profile: Profile) -> list[Entry]:
     meaning = (
-        "p is the chance that two inputs within delta of each other give outputs more than k times as far apart "
+        f"p is the chance that {perturbed(profile.question, 'pair')} give outputs more than k times as far apart "
         f"({NORMS[profile.question['norm']]}){assumption(profile)}. The bounds of a curve are right for all k "
         f"at once, at {figures.percent(profile.confidence)} confidence."
     )

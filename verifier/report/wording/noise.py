@@ -6,6 +6,7 @@ from frontends.data.messages import counted
 from verifier.report.wording.curves import change, command_facts, effort_in_words, known
 from verifier.report.wording.figures import exact, percent
 from verifier.report.wording.layout import Entry, Table, entries
+from verifier.report.wording.properties import perturbed
 from verifier.report.wording.verdicts import (
     NORMS,
     assumption,
@@ -32,7 +33,7 @@ def describe_noise(profile: Profile, paths: Sequence[str], words: Sequence[str])
 def noise_facts(profile: Profile) -> list[Entry]:
     question = profile.question
     meaning = (
-        f"p is the chance that two inputs within delta of each other get different labels ({NORMS[question['norm']]}; "
+        f"p is the chance that {perturbed(question, 'pair')} get different labels ({NORMS[question['norm']]}; "
         f"decision {decision_in_words(question)}){assumption(profile)}. The verdicts for a model are all right at "
         f"once, at {percent(profile.confidence)} confidence. Each is about its own delta, and not about smaller ones."
     )

@@ -86,13 +86,15 @@ class Radii:
         return min((each for each in self.trials if each.violates(eps)), key=lambda t: t.radius, default=None)
 
     def nearest_counterexample(self) -> float:
-        """Return the distance between the inputs of the closest counterexample to any verdict, or infinity."""
+        """Return the least radius that is known to admit a counterexample, or infinity."""
         distances = [inf]
         for trial in self.trials:
             if trial.violates(0) and (pair := trial.outcome.counterexample) is not None:
-                closeness = self._ask(trial.radius, trial.eps).law.closeness
-                step = (np.array(pair.x_prime) - pair.x) / closeness.units
-                distances.append(float(length_above(step, closeness.norm)))
+                law = self._ask(trial.radius, trial.eps).law
+                step = (np.array(pair.x_prime) - pair.x) / law.closeness.units
+                distances.append(
+                    float(length_above(step, law.closeness.norm)) if law.fills_balls else trial.radius
+                )
         return min(distances)
 
     def prove(self, eps: float, start: float, clock: Clock, share: float) -> None:

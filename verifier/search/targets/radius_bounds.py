@@ -143,5 +143,5 @@ def _worst(state: ReachState, rows: Array) -> Generator[float, None, Array]:
             inputs = Boxes(box) if goal.ball is None else BallsInBoxes(goal.ball, box)
             crown = Crown(goal.target.after(state.bounder.with_relus), inputs)
             yield from crown.build(each=state.workers.map, outputs=True)
-            left[place] = clearances(goal.target, box, crown.ranges[-1])[0]
+            left[place] = clearances(goal.target, crown, crown.ranges[-1])[0]
     return left

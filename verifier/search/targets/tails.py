@@ -7,6 +7,7 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import TINY, Array
 from verifier.costs import priced
+from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.tails import TailBounds
 from verifier.probability.distributions.law import Components
 from verifier.search.targets.state import ReachState
@@ -29,15 +30,20 @@ def tail_clearances(
         graph, sides = target.after(state.bounder.with_relus), np.unique(target.sides[target.used])
         bounds = TailBounds(graph, components.noise(parts[places]), surprise[places])
         yield from bounds.build(state.workers.map)
-        left[places] = clearances(target, bounds.crown.inputs.boxes, bounds.outputs(sides))
+        left[places] = clearances(target, bounds.crown, bounds.outputs(sides))
         yield priced(calls=100) + len(places) * len(sides) * bounds.crown.form_seconds
     return left
 
 
-def clearances(target: Target, boxes: Interval, scores: Interval) -> Array:
-    """Return the margin by which `scores` keep each box from the unsafe set. It is positive only if they prove that."""
+def clearances(target: Target, crown: Crown, scores: Interval) -> Array:
+    """Return the margin by which `scores` keep each input set from the unsafe set. Only a proof makes it positive.
+
+    `crown` has been built on the network followed by the target's layer of scores.
+    """
+    boxes, outputs = crown.inputs.boxes, crown.ranges[-2]
     owner, clauses = target.meeting(boxes, target.boxes)
     _, may_hold = target.compare(scores, clauses, owner)
+    may_hold &= target.decide(boxes, outputs, clauses, owner)[1]  # exact where an output is constant
     least = np.hstack([scores.lower, -scores.upper])[owner[:, None], target.sides[clauses]]
     gaps, left = (least - target.bounds.upper[clauses]).max(axis=1), np.full(len(boxes), np.inf)
     np.minimum.at(left, owner, np.where(may_hold, np.fmin(gaps, 0), np.fmax(gaps, TINY)))

@@ -7,6 +7,7 @@ from math import comb, factorial, log
 import numpy as np
 import pytest
 from scipy.optimize import brentq
+from scipy.stats import norm
 
 import verifier
 from tests.models import chain, random_model
@@ -136,3 +137,22 @@ def test_an_interrupted_search_claims_no_radius():
     assert (curve.stopped, {each.delta for each in curve.thresholds}) == ("interrupted", {None})
     (row,) = verifier.verify_local(SUM, ROWS, delta=0.02, eps=1e-9, largest_radius=True, cancel=cancel).rows
     assert (row.verdict, row.radius_at_eps, row.radius_evidence, row.safe_radius) == ("unknown", 0, None, 0)
+
+
+def test_normal_noise_has_a_deviation_that_holds_but_no_worst_case():
+    """The sum has 8 times the deviation of each input."""
+    rows, truth = verifier.Data(ROWS[:1], noise="normal"), 1 / 8 / norm.isf(1e-9)
+    (row,) = verifier.verify_local(SUM, rows, delta=0.01, eps=1e-9, largest_radius=True, workers=1).rows
+    assert 0.85 * truth < row.radius_at_eps < truth
+    assert (row.radius_evidence, row.safe_radius, row.unsafe_radius) == ("proof", None, None)
+    with pytest.raises(verifier.InputError, match="no worst case"):
+        verifier.profile(SUM, property="label", inputs=rows, eps=[0.1, 0])
+
+
+@pytest.mark.slow
+def test_a_change_of_brightness_has_both_radii():
+    """A change b adds 64 b to the sum. A quarter of those up to 2 / 64 are above 1 / 64."""
+    rows = verifier.Data(ROWS[:1], noise="brightness")
+    (row,) = verifier.verify_local(SUM, rows, delta=0.01, eps=0.25, largest_radius=True, timeout=10).rows
+    assert 1 / 1.011 <= row.safe_radius * SIZE <= 1 < row.unsafe_radius * SIZE <= 1.011
+    assert 1.8 < row.radius_at_eps * SIZE <= 2
