@@ -38,12 +38,12 @@ def _radii(result: LocalResult) -> list[Block]:
         drops = [(radius, start - i) for i, radius in enumerate(sorted(radii), 1)]
         return steps((x, 100 * left / count) for x, left in [(0.0, start), *drops, (end, start - len(radii))])
 
-    marks, captions = [], []
+    marks, captions, case = [], [], " in the worst case" * bool(likely)
     if safe:
         proved, open_ = falling(len(safe), safe), falling(count, unsafe)
         marks += [
-            Mark("area", open_ + proved[::-1], BLUE, "undecided"),
-            Mark("line", proved, BLUE, "proved safe" + " in the worst case" * bool(likely)),
+            Mark("area", open_ + proved[::-1], BLUE, "undecided" + case),
+            Mark("line", proved, BLUE, "proved safe" + case),
             Mark("line", open_, RED, "no counterexample found", "9 3"),
         ]
         captions.append(

@@ -12,6 +12,7 @@ from verifier.search.slopes.tails import likely_slopes
 from verifier.search.state import Means
 from verifier.search.tails import finished, in_batches, surprises, tail_components
 
+_TRIAL = 1 / 32  # of the time: after that, the work ends if its pace shows that it would not finish
 _HAIR = 1 + 1e-6  # a search bounds the rows in other batches, whose sums may round differently
 
 
@@ -31,18 +32,20 @@ class ProvedSlopes:
             if (components := tail_components(state.question)) is None:
                 continue
             is_first, k, done = slopes is None, 0.0, 0
-            slopes = np.full(len(components.weights), np.inf) if slopes is None else slopes
+            surprise = surprises(components, np.arange(len(components.weights)), eps)
+            # A component that is lighter than its share of eps needs no bound.
+            slopes = np.where(surprise > 0, np.inf, 0.0) if slopes is None else slopes
             for parts in in_batches(state.question, np.argsort(-slopes, kind="stable")):
                 # A bound from a smaller eps holds at this one too, so most components need no second bound.
                 if slopes[parts[0]] <= k:
                     break
-                found, cost = finished(
-                    likely_slopes(state, components, parts, surprises(components, parts, eps))
-                )
+                found, cost = finished(likely_slopes(state, components, parts, surprise[parts]))
                 slopes[parts] = np.fmin(slopes[parts], found)
                 k, done = max(k, float(slopes[parts].max())), done + len(parts)
                 self.spent, self.boxes = self.spent + cost, self.boxes + len(parts)
-                needed = self.spent * (len(slopes) / done if is_first else 1)
+                needed = self.spent * (
+                    len(slopes) / done if is_first and self.spent > _TRIAL * seconds else 1
+                )
                 if done < len(slopes) and needed > seconds:
                     return
             if k < np.inf:

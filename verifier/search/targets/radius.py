@@ -35,6 +35,7 @@ _PROBE, _QUICK_PROBE = (
     1 / 8,
     1 / 24,
 )  # of the time for one eps: for a search, and for one that can only refute
+_LEAST_SECONDS = 0.5  # a shorter search may not get past its first runs of the file
 _LONGEST = 3600.0  # stands in for no limit
 _SPREAD = 16  # the first this many verdicts share half of the chance of error
 
@@ -135,7 +136,8 @@ class Radii:
         settings = replace(self._settings, method="sampling") if eps else self._settings
         with self._while_possible():
             for radius in self._to_refute(eps, start):
-                self._try(radius, eps, clock.part(seconds), settings)
+                least = min(_LEAST_SECONDS, clock.remaining / 3)
+                self._try(radius, eps, clock.part(max(seconds, least)), settings)
 
     @contextmanager
     def _while_possible(self) -> Iterator[None]:
