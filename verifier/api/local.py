@@ -129,7 +129,7 @@ def _with_radii(
 ) -> tuple[Outcome, Radii]:
     """Decide `question`, and search for the row's largest radius at its eps and in the worst case.
 
-    Bounds alone find a radius soonest, so they go first. Whole searches then use what time is left to enlarge it.
+    Bounds alone find a radius soonest, and those at eps > 0 have first call on the time. Whole searches come last.
     """
     delta, eps = question.delta, question.eps
     if eps:  # the verdict and the radius may both rest on samples, so each gets half of the chance of error
@@ -138,13 +138,11 @@ def _with_radii(
     levels = list(dict.fromkeys([eps] + [0.0] * asking.has_worst_case(question.law)))
     if eps:
         radii.prove(eps, delta, clock, _PROVING)
-        if asking.has_worst_case(question.law):
-            held = radii.holding(eps)
-            radii.prove(0, held.radius / 2 if held else delta, clock, _PROVING)
     outcome = asking.answer(lambda: question, questions.network, settings, clock.part(clock.remaining / 2))
     radii.add(delta, eps, outcome)
-    if not eps:
-        radii.prove(0, delta, clock, _PROVING)
+    if 0 in levels:
+        held = radii.holding(eps) if eps else None  # with many inputs, about twice the worst case's radius
+        radii.prove(0, held.radius / 2 if held else delta, clock, _PROVING)
     for place, level in enumerate(levels):
         radii.enlarge(level, delta, clock.part(clock.remaining / (len(levels) - place)))
     return outcome, radii

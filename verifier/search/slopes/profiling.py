@@ -14,7 +14,6 @@ from verifier.results import (
     NOTHING_KNOWN,
     Evidence,
     Point,
-    Probability,
     Progress,
     Stop,
     Threshold,
@@ -27,7 +26,7 @@ from verifier.search.replay import Replayer
 from verifier.search.settings import Settings
 from verifier.search.slopes.constant import Constant
 from verifier.search.slopes.curves import DRAWS_TIMES_EPS, Curves
-from verifier.search.slopes.proved import ProvedSlopes
+from verifier.search.slopes.proved import ProvedSlopes, with_proofs
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.state import Means
 from verifier.search.tails import has_many_inputs
@@ -79,22 +78,6 @@ def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings
     except StoppedError as stop:
         stopped = stop.reason
     return profiler.findings(stopped)
-
-
-def _with_proofs(
-    sampled: Sequence[Point], thresholds: Sequence[Threshold], bound: float
-) -> tuple[Point, ...]:
-    """Add each proved k under the Lipschitz `bound` to the curve, and lower the sample's upper bounds to the proofs."""
-    proofs = [(each.k, each.eps) for each in thresholds if each.evidence == "proof" and each.k is not None]
-    known = {point.k: point.probability for point in sampled}
-    points = []
-    for k in sorted({*known, *(k for k, _ in proofs if k < bound)}):
-        p = known.get(k, NOTHING_KNOWN)
-        most = min((eps for least, eps in [*proofs, (bound, 0.0)] if least <= k), default=inf)
-        if most <= p.upper:
-            p = Probability(min(p.lower, most), p.estimate and min(p.estimate, most), most)
-        points.append(Point(k, p, proved=most == p.upper))
-    return tuple(points)
 
 
 class _Profiler:
@@ -177,7 +160,7 @@ class _Profiler:
         steepest = curves.band.largest if self._constant is None else self._constant.steepest
         steepest, thresholds = min(steepest, bound or steepest), tuple(map(self._threshold, self._levels))
         return Findings(
-            _with_proofs(curves.band.points(), thresholds, inf if bound is None else bound),
+            with_proofs(curves.band.points(), thresholds, inf if bound is None else bound),
             thresholds,
             steepest,
             bound,

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
 from verifier.probability.band import rounded_up
+from verifier.results import NOTHING_KNOWN, Point, Probability, Threshold
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.state import SlopeState
 from verifier.search.slopes.tails import likely_slopes
@@ -34,7 +36,7 @@ class ProvedSlopes:
             is_first, k, done = slopes is None, 0.0, 0
             surprise = surprises(components, np.arange(len(components.weights)), eps)
             # A component that is lighter than its share of eps needs no bound.
-            slopes = np.where(surprise > 0, np.inf, 0.0) if slopes is None else slopes
+            slopes = np.where(surprise > 0, inf, 0.0) if slopes is None else slopes
             for parts in in_batches(state.question, np.argsort(-slopes, kind="stable")):
                 # A bound from a smaller eps holds at this one too, so most components need no second bound.
                 if slopes[parts[0]] <= k:
@@ -48,5 +50,19 @@ class ProvedSlopes:
                 )
                 if done < len(slopes) and needed > seconds:
                     return
-            if k < np.inf:
+            if k < inf:
                 yield rounded_up(k * _HAIR), eps
+
+
+def with_proofs(sampled: Sequence[Point], thresholds: Sequence[Threshold], bound: float) -> tuple[Point, ...]:
+    """Add each proved k under the Lipschitz `bound` to the curve, and lower the sample's upper bounds to the proofs."""
+    proofs = [(each.k, each.eps) for each in thresholds if each.evidence == "proof" and each.k is not None]
+    known = {point.k: point.probability for point in sampled}
+    points = []
+    for k in sorted({*known, *(k for k, _ in proofs if k < bound)}):
+        p = known.get(k, NOTHING_KNOWN)
+        most = min((eps for least, eps in [*proofs, (bound, 0.0)] if least <= k), default=inf)
+        if most <= p.upper:
+            p = Probability(min(p.lower, most), p.estimate and min(p.estimate, most), most)
+        points.append(Point(k, p, proved=most == p.upper))
+    return tuple(points)
