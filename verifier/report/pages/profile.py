@@ -18,7 +18,6 @@ from verifier.results import Curve, Profile, Work
 def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
     models = answers.curve_models(profile)
     named = [(curves.curve_name(c, model), c) for c, model in zip(profile.curves, models, strict=True)]
-    answered = all(each.k is not None for curve in profile.curves for each in curve.thresholds)
     meaning = (
         f"A k holds at eps if the chance p is at most eps that {perturbed(profile.question, 'pair')} give outputs "
         "more than k times as far apart."
@@ -29,8 +28,6 @@ def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
     else:
         thresholds = profile.curves[0].thresholds
         lead.append(Facts([("result", curves.threshold_in_words(each)) for each in thresholds]))
-    if profile.notes:
-        lead.append(Facts([("note", note) for note in profile.notes]))
     plotted = named if len(named) > 1 else [("", profile.curves[0])]
     evidence = (
         f"The bounds of one curve, and its statistical k, are all right at once with {percent(profile.confidence)} "
@@ -44,9 +41,7 @@ def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
     for name, curve in named:
         facts = [*curves.curve_facts(curve), ("work", curves.effort_in_words(curve))]
         sections.append(Section(name, [Facts(facts)]))
-    sections += record(profile, sum((curve.work for curve in profile.curves), Work()), command)
-    headline = "Which k holds" if answered else "Which k holds: partly undecided"
-    return Page(answers.asked_in_brief(profile), headline, "plain" if answered else "open", lead, sections)
+    return _page(profile, "Which k holds", lead, sections, command)
 
 
 def noise_page(profile: Profile, command: Sequence[str] | None) -> Page:
@@ -63,8 +58,6 @@ def noise_page(profile: Profile, command: Sequence[str] | None) -> Page:
         lead += [Text("The largest delta shown to hold:"), noise.compared_noise(profile, models)]
     else:
         lead.append(Facts([("result", noise.level_in_words(each)) for each in found[0].thresholds]))
-    if profile.notes:
-        lead.append(Facts([("note", note) for note in profile.notes]))
     evidence = (
         f"The statistical verdicts for one model are all right at once with {percent(profile.confidence)} confidence. "
         "A delta that is proved holds with no appeal to chance."
@@ -74,9 +67,22 @@ def noise_page(profile: Profile, command: Sequence[str] | None) -> Page:
     for name, curve in named:
         facts = [*noise.noise_curve_facts(curve), ("work", curves.effort_in_words(curve))]
         sections.append(Section(name, [Facts(facts)]))
-    sections += record(profile, sum((curve.work for curve in found), Work()), command)
-    headline = "How much noise keeps the labels" + ": partly undecided" * (not profile)
-    return Page(answers.asked_in_brief(profile), headline, "plain" if profile else "open", lead, sections)
+    return _page(profile, "How much noise keeps the labels", lead, sections, command)
+
+
+def _page(
+    profile: Profile, headline: str, lead: list[Block], sections: list[Section], command: Sequence[str] | None
+) -> Page:
+    """Add what both pages share: the notes, the record of the work, and whether some eps is undecided."""
+    notes = [Facts([("note", note) for note in profile.notes])] * bool(profile.notes)
+    work = sum((curve.work for curve in profile.curves or profile.noise_curves), Work())
+    return Page(
+        subject=answers.asked_in_brief(profile),
+        headline=headline if profile else f"{headline}: partly undecided",
+        tone="plain" if profile else "open",
+        lead=[*lead, *notes],
+        sections=[*sections, *record(profile, work, command)],
+    )
 
 
 def _assumed(profile: Profile, evidence: str) -> Section:
