@@ -28,7 +28,7 @@ def tail_clearances(
     left = np.full(len(parts), -np.inf)
     for target, places in state.question.targets(Interval.point(components.noise(parts).centre), parts):
         graph, sides = target.after(state.bounder.with_relus), np.unique(target.sides[target.used])
-        bounds = TailBounds(graph, components.noise(parts[places]), surprise[places])
+        bounds = TailBounds.of(graph, components.noise(parts[places]), surprise[places])
         yield from bounds.build(state.workers.map)
         left[places] = clearances(target, bounds.crown, bounds.outputs(sides))
         yield priced(calls=100) + len(places) * len(sides) * bounds.crown.form_seconds
