@@ -13,7 +13,7 @@ from verifier.api.requests.shared import Distance, Statistics, Threads
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.probability.distributions.change_law import ChangeLaw
-from verifier.probability.distributions.law import Closeness, Distribution
+from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
 from verifier.search.arithmetic import decide
 from verifier.search.loop import Outcome, before_search
 from verifier.search.question import Question
@@ -70,7 +70,7 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
             question = ask()
         except StoppedError as stop:
             return before_search(stop.reason, settings, clock)
-        _check_noise(question, settings)
+        check_noise(question, settings)
         if settings.scheduler is None:
             return decide(question, settings, clock)
         with clock.paused():
@@ -80,11 +80,16 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
         return decide(question, settings, clock, ClusterSearch(settings.scheduler))
 
 
-def _check_noise(question: Question, settings: Settings) -> None:
+def has_worst_case(law: PairLaw) -> bool:
+    """Whether eps = 0 makes sense, which it does not for noise that can reach any input."""
+    return law.fills_balls or isinstance(law, ChangeLaw)
+
+
+def check_noise(question: Question, settings: Settings) -> None:
     """Refuse what cannot be asked about noise that does not fill a ball."""
     if question.law.fills_balls:
         return
     if settings.method in ("paper", "smt"):
         raise InputError(f"method {settings.method} is for uniform noise; use the default method")
-    if question.eps == 0 and not isinstance(question.law, ChangeLaw):
+    if question.eps == 0 and not has_worst_case(question.law):
         raise InputError("normal noise can reach any input, so it has no worst case; give an eps above 0")

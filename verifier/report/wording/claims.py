@@ -8,7 +8,7 @@ from typing import Any
 from frontends.data.messages import counted
 from verifier.report.wording.figures import exact, percent
 from verifier.report.wording.layout import Entry
-from verifier.report.wording.properties import asks_chance, verdict_claim
+from verifier.report.wording.properties import asks_chance, perturbed, verdict_claim
 from verifier.report.wording.verdicts import NORMS, decision_in_words, setting_facts
 from verifier.results import Function, LocalResult, Result
 
@@ -24,7 +24,7 @@ def claim(result: Result) -> str:
 def _of_rows(result: LocalResult) -> str:
     question, verdicts = result.question, Counter(row.verdict for row in result.rows)
     nearly = f"but a share {exact(question['eps'])} of the " * bool(question["eps"])
-    kept = f"its label on all {nearly}inputs within {exact(question['delta'])} of it"
+    kept = f"its label on all {nearly}{perturbed(question, 'copies', exact(question['delta']))}"
     rows = counted(question["rows"], "row")
     return {
         "holds": f"Each row keeps {kept}.",

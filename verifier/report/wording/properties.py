@@ -102,6 +102,11 @@ def _filled(template: str, question: Mapping[str, Any]) -> str:
     return template.format_map(shown | {"event": wording_of(question).event.format_map(shown)})
 
 
+def perturbed(question: Mapping[str, Any], what: str, delta: str = "delta") -> str:
+    """Return the phrase for a "pair", a "copy" or the "copies", with the text `delta` for the size of the noise."""
+    return _perturbations(question)[what].format(delta=delta)
+
+
 def _perturbations(question: Mapping[str, Any]) -> dict[str, str]:
     """Return the phrases for a pair, for one perturbed copy of a row, and for all of a row's copies."""
     if (how := _NOISES.get((question.get("distribution") or {}).get("noise", ""))) is None:
