@@ -12,10 +12,11 @@ from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
 from frontends.ir import Graph
-from frontends.ir.rectify import relu_count, with_relus
+from frontends.ir.rectify import relu_count, with_relus, with_windows
 from verifier.costs import priced
 from verifier.engine.branch_and_bound import Bound, Branch, BranchAndBound, Frontier
 from verifier.engine.clock import Clock
+from verifier.engine.crown.fields import Fields
 from verifier.engine.kernels.lowering import fits_kernel
 from verifier.engine.workers import Workers
 from verifier.engine.zonotopes import Twin, propagate
@@ -111,6 +112,15 @@ class Bounder(ABC):
     @cached_property
     def with_relus(self) -> Graph:
         return self._question.rectified or with_relus(self._graph)
+
+    @cached_property
+    def with_windows(self) -> Graph:
+        return with_windows(self._graph)
+
+    @cached_property
+    def fields(self) -> Fields | None:
+        """The receptive fields of the neurons of `with_windows`, if some are small."""
+        return Fields.of(self.with_windows)
 
     def _batches(self, boxes: Interval) -> list[tuple[Array, bool]]:
         """Group the boxes' indices into batches, each with a flag that says if the compiled kernel takes it."""

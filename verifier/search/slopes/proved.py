@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -41,7 +42,9 @@ class ProvedSlopes:
                 # A bound from a smaller eps holds at this one too, so most components need no second bound.
                 if slopes[parts[0]] <= k:
                     break
-                found, cost = finished(likely_slopes(state, components, parts, surprise[parts]))
+                found, cost = finished(
+                    likely_slopes(state, components, parts, surprise[parts], partial(max, k))
+                )
                 slopes[parts] = np.fmin(slopes[parts], found)
                 k, done = max(k, float(slopes[parts].max())), done + len(parts)
                 self.spent, self.boxes = self.spent + cost, self.boxes + len(parts)

@@ -25,13 +25,11 @@ _MOST_PROBES = 24
 _SHORTEST_STEP, _LONGEST_STEP = 0.85 * log(NEAR), log(8)
 _POWERS, _USUAL_POWER = (1.0, 8.0), 1.5  # the load grows as such a power of the radius
 _LEAST_LOAD = 1e-6
-_BEYOND = 1.02 ** np.arange(
-    1, 9
-)  # the multiples of the largest proved radius that a cheap bound goes on to try
+_CLEAR = 0.7  # of a row's margin: with so much left, its radius is far larger than the one tried
+# The multiples of the largest proved radius that a cheap bound goes on to try.
+_BEYOND = 1.02 ** np.arange(1, 9)
 _CHEAP = 1.0  # estimated seconds for all of those
-_AIM = (
-    0.997  # of the estimated largest radius, since a proof just below it is worth more than a failure above
-)
+_AIM = 0.997  # of the estimated largest radius: a proof just below it is worth more than a failure above
 
 
 def has_bounds(question: Reach) -> bool:
@@ -130,7 +128,12 @@ def _own_margins(question: Reach, rows: Array) -> Array:
 def _likely(state: ReachState, rows: Array) -> Generator[float, None, Array]:
     components = tail_components(state.question)
     assert components is not None
-    return tail_clearances(state, components, rows, surprises(components, rows, state.question.eps))
+    # The secant method needs the best bound at each radius, and not just one that is good enough.
+    surprise, enough = (
+        surprises(components, rows, state.question.eps),
+        _CLEAR * _own_margins(state.question, rows),
+    )
+    return tail_clearances(state, components, rows, surprise, enough)
 
 
 def _worst(state: ReachState, rows: Array) -> Generator[float, None, Array]:

@@ -22,16 +22,29 @@ def out_of_reach(
 
 
 def tail_clearances(
-    state: ReachState, components: Components, parts: Array, surprise: Array
+    state: ReachState, components: Components, parts: Array, surprise: Array, enough: Array | float = 0.0
 ) -> Generator[float, None, Array]:
-    """Return the `clearances` of bounds on each component that fail with chance at most exp(-surprise)."""
-    left = np.full(len(parts), -np.inf)
-    for target, places in state.question.targets(Interval.point(components.noise(parts).centre), parts):
-        graph, sides = target.after(state.bounder.with_relus), np.unique(target.sides[target.used])
-        bounds = TailBounds.of(graph, components.noise(parts[places]), surprise[places])
+    """Return the `clearances` of bounds on each component that fail with chance at most exp(-surprise).
+
+    Where a clearance is no more than `enough`, a convolutional network gets a second, slower analysis.
+    """
+    left, bounder = np.full(len(parts), -np.inf), state.bounder
+
+    def analysed(bounds: TailBounds, target: Target) -> Generator[float, None, Array]:
+        sides = np.unique(target.sides[target.used])
         yield from bounds.build(state.workers.map)
-        left[places] = clearances(target, bounds.crown, bounds.outputs(sides))
-        yield priced(calls=100) + len(places) * len(sides) * bounds.crown.form_seconds
+        yield priced(calls=100) + len(bounds.surprise) * len(sides) * bounds.crown.form_seconds
+        return clearances(target, bounds.crown, bounds.outputs(sides))
+
+    for target, places in state.question.targets(Interval.point(components.noise(parts).centre), parts):
+        noise = components.noise(parts[places])
+        bounds = TailBounds.of(target.after(bounder.with_windows), noise, surprise[places])
+        left[places] = yield from analysed(bounds, target)
+        short = np.flatnonzero((left <= enough)[places] & noise.is_independent)
+        for i, place in zip(short, places[short], strict=True):
+            if bounder.fields is not None:
+                refined = bounds.refined(int(i), components.noise(parts[[place]]), bounder.fields)
+                left[place] = max(left[place], *(yield from analysed(refined, target)))
     return left
 
 
