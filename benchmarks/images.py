@@ -28,8 +28,18 @@ _ROWS = 100
 def around_rows(network: str) -> Question:
     """Return the question for an image network around its data, at eps = 1e-4 and delta = 1% of the pixel range."""
     rows = _pictures() if network == "resnet_2b" else digits()
-    delta = (rows.high - rows.low) / 100
-    question = Question(network, shared_model(NETWORKS[network]), rows, 0.0, delta, 1e-4)
+    return _asked(network, NETWORKS[network], rows)
+
+
+@cache
+def around_windows() -> Question:
+    """Return the same question for an LSTM, around random walks of 20 readings from three sensors."""
+    walks = np.random.default_rng(0).normal(0, 0.2, (_ROWS, 20, 3)).cumsum(axis=1)
+    return _asked("LSTM", "exports/lstm.onnx", Rows(walks.clip(-2, 2).reshape(_ROWS, -1), -2.0, 2.0))
+
+
+def _asked(name: str, path: str, rows: Rows) -> Question:
+    question = Question(name, shared_model(path), rows, 0.0, (rows.high - rows.low) / 100, 1e-4)
     return replace(question, k=twice_the_largest_ratio(question))
 
 

@@ -67,12 +67,15 @@ def speed_targets(rows: Sequence[Record], mean: float, least: float | None = Non
     networks = len({row["name"].partition("/")[0] for row in rows})
     scope = f", on {networks} of the {len(ACAS)} networks" * (networks < len(ACAS))
     found = [Target(claim, _qualified(average, rows) + scope, known and average >= mean, bool(scope))]
-    if least is not None:
-        worst = min(rows, key=speed_up)
-        measured = f"{_qualified(speed_up(worst), rows)} ({worst['name']}){scope}"
-        met = known and speed_up(worst) >= least
-        found.append(Target(f"no case under {least:,} times", measured, met, bool(scope)))
-    return found
+    return found if least is None else [*found, slowest_target(rows, least, scope)]
+
+
+def slowest_target(rows: Sequence[Record], least: float, scope: str = "") -> Target:
+    """Return the target that no row is under `least` times as fast as Monte Carlo. `scope` says what was left out."""
+    worst = min(rows, key=speed_up)
+    measured = f"{_qualified(speed_up(worst), rows)} ({worst['name']}){scope}"
+    met = all(our_seconds(row) for row in rows) and speed_up(worst) >= least
+    return Target(f"no case under {least:,} times", measured, met, bool(scope))
 
 
 def _qualified(factor: float, rows: Sequence[Record]) -> str:

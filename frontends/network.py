@@ -57,6 +57,9 @@ class Runtime(Protocol):
     def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:
         """Round each value to a float of the model's input type inside the box `within`, if there is such a float."""
 
+    def rounded_at(self, rows: Array, columns: Array) -> Array:
+        """Return `rounded(rows)[:, columns]`, without reading the other columns."""
+
     def misreading(self, rows: Array, read: Array, run: Array) -> str | None:
         """Describe a node where the IR (outputs `read`) and onnxruntime (`run`) differ on the rows, or return None."""
 

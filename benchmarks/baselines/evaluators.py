@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx import ModelProto
+from onnx import ModelProto, numpy_helper
 
 from benchmarks.networks import Array, attributes, constants, dense, dense_layers, example_shape
 
@@ -39,12 +39,32 @@ def _by_runtime(original: ModelProto, threads: int) -> Evaluator:
     model.CopyFrom(original)
     for port in (model.graph.input[0], model.graph.output[0]):
         port.type.tensor_type.shape.dim[0].dim_param = "N"
+    if any(node.op_type == "LSTM" for node in model.graph.node):
+        _open_recurrent_batch(model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     name, shape = model.graph.input[0].name, example_shape(model)
     return lambda rows: session.run(None, {name: rows.reshape(-1, *shape)})[0]
+
+
+def _open_recurrent_batch(model: ModelProto) -> None:
+    """Make an LSTM that PyTorch exported for one example take batches. Its initial states must be 0, the default."""
+    stored = {one.name: one for one in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "LSTM":
+            assert not any(numpy_helper.to_array(stored[name]).any() for name in node.input[5:])
+            del node.input[5:]
+        elif node.op_type == "Reshape":
+            steps, _, width = numpy_helper.to_array(stored[node.input[1]])
+            stored[node.input[1]].CopyFrom(
+                numpy_helper.from_array(np.array([steps, -1, width]), node.input[1])
+            )
+    read = {name for node in model.graph.node for name in node.input}
+    for name in stored.keys() - read:
+        model.graph.initializer.remove(stored[name])
+    del model.graph.value_info[:]
 
 
 def _by_numpy(model: ModelProto) -> Evaluator:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchmarks import questions, tables
-from benchmarks.images import NETWORKS, around_rows
+from benchmarks.images import NETWORKS, around_rows, around_windows
 from benchmarks.options import Options
 from benchmarks.questions import ACAS
-from benchmarks.race import line, race
+from benchmarks.race import line, race, slowest_target
 from benchmarks.solving import Record
 from benchmarks.tables import Target
 
@@ -35,16 +35,17 @@ def wide(options: Options) -> Iterator[Record]:
 
 
 def images(options: Options) -> Iterator[Record]:
-    for network in options.some(list(NETWORKS), 2):
+    for question in (*map(around_rows, options.some(list(NETWORKS), 2)), around_windows()):
         for eps, limit in options.some(((1e-4, 60), (1e-5, 10), (1e-6, 5))):
-            yield race(replace(around_rows(network), eps=eps), limit, options)
+            yield race(replace(question, eps=eps), limit, options)
 
 
 def image_targets(rows: Sequence[Record]) -> list[Target]:
     runs = [row["ours"] for row in rows if row["eps"] == 1e-4]
     decided = sum(run["verdict"] != "unknown" and run["seconds"] <= 60 for run in runs)
     measured = f"{decided} of {len(runs)}; longest {tables.duration(max(run['seconds'] for run in runs))}"
-    return [Target("all decided at eps = 1e-4 within 60 s", measured, decided == len(runs))]
+    in_time = Target("all decided at eps = 1e-4 within 60 s", measured, decided == len(runs))
+    return [in_time, slowest_target(rows, 1)]
 
 
 def falling_eps(options: Options) -> Iterator[Record]:

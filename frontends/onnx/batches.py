@@ -1,10 +1,10 @@
 """Finds out whether the first axis of a model is a batch axis, and makes a fixed batch size variable."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from onnx import ModelProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from frontends.errors import InputError
 from frontends.ir import Array
@@ -65,15 +65,17 @@ def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port]
     try:
         runner, stored = _exposed(batched, inputs, count), graphs.initializers(batched.graph)
         many = stored | runner.whole(rows.repeat(count, axis=0))
-        is_same = single.graph.node == batched.graph.node and leading_extent(batched.graph) is None
-        one = stored | runner.whole(rows) if is_same else every_tensor(single, inputs, rows)
+        is_open = leading_extent(batched.graph) is None
+        one = stored | runner.whole(rows) if is_open else {}
+        if not (is_open and single.graph.node == batched.graph.node):
+            one |= every_tensor(single, inputs, rows)
     except (InputError, RuntimeFailureError):
         return False
     return keeps_rows_apart(batched.graph, one, many, count)
 
 
 def _with_open_batch(model: ModelProto, extent: int) -> ModelProto:
-    """Return a copy of the model whose batch size, now `extent`, is variable in its inputs and Reshape nodes.
+    """Return a copy of the model whose batch size, now `extent`, is variable in its inputs, shapes and initial states.
 
     The caller must check that the copy computes the same function.
     """
@@ -81,11 +83,54 @@ def _with_open_batch(model: ModelProto, extent: int) -> ModelProto:
     for value in copy.graph.input:
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     stored, varying = dict(graphs.all_tensors(copy)), graphs.dependents(copy.graph)
+    nodes: list[NodeProto] = []
     for node in copy.graph.node:
         if node.op_type == "Reshape" and node.input[0] in varying and node.input[-1] in stored:
-            shape = numpy_helper.to_array(stored[node.input[-1]])
-            if shape.size and shape[0] == extent:
+            if (shape := _open_shape(numpy_helper.to_array(stored[node.input[-1]]), extent)) is not None:
                 node.input[1] = f"{node.output[0]} (shape for any batch of {extent})"
                 node.ClearField("attribute")  # without allowzero, a 0 keeps the input's extent
-                copy.graph.initializer.append(numpy_helper.from_array(np.append(0, shape[1:]), node.input[1]))
+                copy.graph.initializer.append(numpy_helper.from_array(shape, node.input[1]))
+        elif node.op_type in ("GRU", "LSTM", "RNN") and extent == 1:
+            nodes += _repeated_states(node, stored, copy.graph)
+        nodes.append(node)
+    if len(nodes) > len(copy.graph.node):
+        copy.graph.ClearField("node")
+        copy.graph.node.extend(nodes)
     return copy
+
+
+def _open_shape(shape: Array, extent: int) -> Array | None:
+    """Return a Reshape's target with the likely batch axis left open, or None if there is no need or no such axis."""
+    if shape.size and shape[0] == extent:
+        return np.append(0, shape[1:])
+    # Recurrent layers put time first, and the batch after it.
+    if extent in shape and (shape > 0).all():
+        return np.where(np.arange(shape.size) == np.argmax(shape == extent), -1, shape)
+    return None
+
+
+def _repeated_states(
+    node: NodeProto, stored: Mapping[str, TensorProto], graph: GraphProto
+) -> list[NodeProto]:
+    """Make a recurrent node start every example from its constant initial states. Return the nodes to put before it."""
+    places = [place for place in (5, 6) if place < len(node.input) and node.input[place] in stored]
+    if not places:
+        return []
+    prefix = f"{next(filter(None, node.output))} (for any batch)"
+    shape, mask, rest, extents, wanted = (
+        f"{prefix} {name}" for name in ("shape", "mask", "rest", "extents", "wanted")
+    )
+    # The states have their batch on the same axis as the input. Expanding to 1 leaves the other axes as they are.
+    is_batch = (np.arange(3) == 1 - graphs.attributes(node).get("layout", 0)).astype(np.int64)
+    graph.initializer.extend(
+        [numpy_helper.from_array(is_batch, mask), numpy_helper.from_array(1 - is_batch, rest)]
+    )
+    nodes = [
+        helper.make_node("Shape", node.input[:1], [shape]),
+        helper.make_node("Mul", [shape, mask], [extents]),
+        helper.make_node("Add", [extents, rest], [wanted]),
+    ]
+    for place in places:
+        nodes.append(helper.make_node("Expand", [node.input[place], wanted], [f"{prefix} state {place}"]))
+        node.input[place] = nodes[-1].output[0]
+    return nodes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,8 @@ class Runner:
         return dict(zip(self._outputs, arrays, strict=True))
 
     def _typed(self, rows: Array) -> list[Array]:
-        parts = np.split(rows, list(accumulate(port.size for port in self._inputs))[:-1], axis=1)
+        ends = pairwise(accumulate((port.size for port in self._inputs), initial=0))
+        parts = (rows[:, start:stop] for start, stop in ends)
         with np.errstate(over="ignore"):
             return [part.astype(kind, order="C") for part, kind in zip(parts, self.types, strict=True)]
 

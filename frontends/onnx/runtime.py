@@ -84,6 +84,14 @@ class OnnxRuntime:
             found[:, span] = near
         return found
 
+    def rounded_at(self, rows: Array, columns: Array) -> Array:
+        found = np.asfortranarray(rows[:, columns])
+        ports = np.searchsorted(np.cumsum([port.size for port in self._inputs]), columns, side="right")
+        with np.errstate(over="ignore"):
+            for number, kind in enumerate(self._runner.types):
+                found[:, ports == number] = found[:, ports == number].astype(kind)
+        return found
+
     def misreading(self, rows: Array, read: Array, run: Array) -> str | None:
         try:
             return agreement.misreading(self._model, self._inputs, rows, read, run[:, : read.shape[1]])

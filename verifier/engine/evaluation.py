@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from math import isfinite
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from verifier.engine.kernels.assembly import (
     is_mostly_large_matrices,
 )
 from verifier.engine.rounding_errors import error_on
+
+if TYPE_CHECKING:
+    from verifier.engine.kernels.box_draws import BoxDraws
+    from verifier.engine.kernels.program import Program
 
 _CACHED = 1 << 15  # numbers in one value: a few such fit in a core's cache
 _FEWEST_ROWS = 256  # with fewer, reading the weights takes longer than multiplying by them
@@ -33,7 +38,10 @@ class Evaluator:
         """The fastest batch size for a graph of large matrices, and None for any other graph."""
         self._rows = max(_CACHED // graph.width, self.best_rows or 16)
         self._error = lru_cache(maxsize=None)(self._error_within)
-        self._compiled: Callable[[Array], Array] | None = None
+        self._program: Program | None = None
+        self._rest = graph.after(assembled_steps(graph))
+        self.has_program = len(self._rest.steps) < len(graph.steps)
+        """Whether `compile` gives a compiled program, as `on_draws` needs."""
         self._largest_beyond: Callable[[Array, Array], float] = _largest_beyond
         self.row_seconds = priced(multiply_adds=graph.operations, entries=50 + 2 * graph.entries)
 
@@ -43,15 +51,25 @@ class Evaluator:
 
         largest_beyond(np.zeros((0, len(self._magnitude))), self._magnitude)  # compiles
         self._largest_beyond = lambda rows, limits: largest_beyond(np.ascontiguousarray(rows), limits)
-        if assembled_steps(graph := self._graph):
-            self._compiled = assembled(graph)
+        if self.has_program:
+            self._program = assembled(graph := self._graph)
             self.row_seconds = priced(program_multiply_adds=graph.operations, program_entries=graph.entries)
 
     def __call__(self, rows: Array) -> Array:
-        if self._compiled is not None:
-            return self._compiled(rows)
+        if self._program is not None:
+            return self._rest(self._program(rows))
         blocks = np.array_split(rows, -(-len(rows) // self._rows))
         return np.concatenate([self._graph(block) for block in blocks])
+
+    def on_draws(self, draws: "BoxDraws", needed: Array) -> tuple[Array, Array, float]:
+        """Evaluate random points of boxes, after `compile`. `needed` is from `needed_slots`, or has no columns.
+
+        Return the outputs, the max norm of each point's distance from its origin, and the estimated seconds.
+        """
+        assert self._program is not None
+        outputs, lengths, work = self._program.on_draws(draws, needed)
+        entries = len(outputs) * (self._graph.entries + 2 * self._graph.input_size)
+        return self._rest(outputs), lengths, priced(program_multiply_adds=work, program_entries=entries)
 
     def error(self, *batches: Array) -> Array:
         """Bound the rounding error of each output, over all the rows of these batches, which must be finite."""

@@ -17,6 +17,8 @@ class Block:
     mean: Array
     along: float = 1.0
     across: float = 1.0
+    scales: Array | float = 1.0
+    """A further factor on each coordinate's distance from the mean."""
 
     @property
     def axis(self) -> Array:
@@ -28,15 +30,16 @@ class Block:
     def moved(self, standard: Array) -> Array:
         axis = self.axis
         stretch = (self.along - self.across) * np.outer(standard @ axis, axis)
-        z: Array = self.mean + self.across * standard + stretch
+        z: Array = self.mean + self.scales * (self.across * standard + stretch)
         return z
 
     def log_density(self, z: Array) -> Array:
         """Returns the log density at each row of z, leaving out the factors of 2 pi."""
-        axis, away = self.axis, z - self.mean
+        axis, away = self.axis, (z - self.mean) / self.scales
         on = away @ axis
         squares = (on / self.along) ** 2 + np.square(away - np.outer(on, axis)).sum(axis=1) / self.across**2
-        logs: Array = -squares / 2 - np.log(self.along) - (len(axis) - 1) * np.log(self.across)
+        volume = np.log(self.along) + (len(axis) - 1) * np.log(self.across)
+        logs: Array = -squares / 2 - volume - np.log(np.broadcast_to(self.scales, len(axis))).sum()
         return logs
 
 

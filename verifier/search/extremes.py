@@ -1,6 +1,6 @@
 """Extreme test inputs, which random sampling is likely to miss and on which a model is likely to overflow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -20,12 +20,14 @@ def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
     return np.asarray((centre + stretch * (x - centre)).clip(law.support.lower, law.support.upper))
 
 
-def at_rows(question: Question, most: float, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-    """Yield batches of pairs (data row, perturbed row) for up to `most` rows, to catch a rare row that overflows."""
+def at_rows(
+    question: Question, most: float, seen: Iterable[int], rng: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    """Yield batches of pairs (data row, perturbed row) for up to `most` rows not `seen`, as a rare one may overflow."""
     law = question.law
     if not law.around_rows or law.parts == 1:
         return
-    parts = rng.permutation(law.parts)[: int(min(most, law.parts))]
+    parts = rng.permutation(np.delete(np.arange(law.parts), list(seen)))[: int(min(most, law.parts))]
     for block in blocks(len(parts), 16 * len(question.units)):
         pairs = law.draw(law.rows_as_cells(parts[block]), rng)
         yield pairs.x, np.where(pairs.accepted[:, None], pairs.x_prime, pairs.x)

@@ -13,7 +13,7 @@ from verifier.search.question import Question
 from verifier.search.violation_check import CheckResults, ViolationCheck
 
 _FEWEST_FOR_BATCHES = 96
-_CONFIRMED = 32  # one pair in this many of a batch is also run alone
+_CONFIRMED, _MOST_CONFIRMED = 32, 32  # one pair in so many of a batch is also run alone, up to about so many
 _MARGIN = 4  # a safety factor on the largest difference between a batched run and a run alone
 
 
@@ -46,35 +46,46 @@ class FileCheck(ViolationCheck):
     def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Comparison:
         """Decide which pairs violate, given finite bounds on their outputs. Bounds of width 0 always decide."""
 
+    def compile(self) -> None:
+        """Do nothing, since onnxruntime does all the work."""
+
+    def at_rows(self, rows: Array) -> tuple[Array, float]:
+        return self._runtime.run(rows), len(rows) * self.pair_seconds / self._ends
+
     def __call__(
         self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
     ) -> CheckResults:
-        return self.with_outputs(x, x_prime, quick=quick)[0] if len(x) else CheckResults.of_none()
+        return self.with_outputs(x, x_prime, y, quick=quick)[0] if len(x) else CheckResults.of_none()
 
-    def with_outputs(self, x: Array, x_prime: Array, *, quick: bool) -> tuple[CheckResults, Array]:
-        if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
+    def with_outputs(
+        self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool
+    ) -> tuple[CheckResults, Array]:
+        if not (np.isfinite(x_prime).all() and (y is not None or np.isfinite(x).all())):
             raise RuntimeError("a pair that is not finite cannot be judged")
+        share = 1 if y is None else 1 / self._ends
         if quick and len(x) >= _FEWEST_FOR_BATCHES and self._runtime.takes_batches:
-            return self._screened(x, x_prime)
-        outputs = self.outputs(x, x_prime)
-        found, seconds = self._within(x, x_prime, outputs, np.zeros(1)), len(x) * self.pair_seconds
+            outputs, gap, seconds = self.screening(x, x_prime, y)
+            return self._screened(x, x_prime, outputs, gap, share * seconds), outputs
+        outputs = self.outputs(x, x_prime, y)
+        found, seconds = self._within(x, x_prime, outputs, np.zeros(1)), share * len(x) * self.pair_seconds
         return CheckResults(found.violates, np.zeros(len(x), bool), found.excess, seconds), outputs
 
-    def outputs(self, x: Array, x_prime: Array, *, together: bool = False) -> Array:
-        """Run x and x' in onnxruntime, and return outputs of shape (2, pair, output). `together` allows batching."""
+    def outputs(self, x: Array, x_prime: Array, y: Array | None = None, *, together: bool = False) -> Array:
+        """Run x' in onnxruntime, and x unless `y` is given. Return outputs of shape (2, pair, output)."""
         if self._ends == 1 or x is x_prime:
             return np.array([self._runtime.run(x, together=together)] * 2)
-        if self._question.law.around_rows:
+        if y is None and self._question.law.around_rows:
             first, places = distinct_rows(x)
             y = self._runtime.run(x[first], together=together)[places]
-        else:
+        elif y is None:
             y = self._runtime.run(x, together=together)
         return np.array([y, self._runtime.run(x_prime, together=together)])
 
-    def screening(self, x: Array, x_prime: Array) -> tuple[Array, Array, float]:
+    def screening(self, x: Array, x_prime: Array, y: Array | None = None) -> tuple[Array, Array, float]:
         """Run pairs in batches. Return the outputs, about how much batching changes them, and the estimated seconds."""
-        outputs, some = self.outputs(x, x_prime, together=True), slice(None, None, _CONFIRMED)
-        alone = self.outputs(x[some], x_prime[some])
+        some = slice(None, None, max(_CONFIRMED, len(x) // _MOST_CONFIRMED))
+        outputs = self.outputs(x, x_prime, y, together=True)
+        alone = self.outputs(x[some], x_prime[some], None if y is None else y[some])
         with np.errstate(all="ignore"):
             same = (alone == outputs[:, some]) | (np.isnan(alone) & np.isnan(outputs[:, some]))
             gaps = np.where(same, 0, np.nan_to_num(np.abs(alone - outputs[:, some]), nan=np.inf))
@@ -82,17 +93,25 @@ class FileCheck(ViolationCheck):
 
     def is_near(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> bool:
         """Whether an error of a few times `gap` in the outputs could change whether any of these pairs violates."""
-        return bool(self._within(x, x_prime, outputs, _MARGIN * gap).doubtful.any())
+        near = self._unclear(x, x_prime, outputs, _MARGIN * gap)
+        return bool(
+            len(near) and self._within(x[near], x_prime[near], outputs[:, near], _MARGIN * gap).doubtful.any()
+        )
 
-    def _screened(self, x: Array, x_prime: Array) -> tuple[CheckResults, Array]:
-        outputs, gap, seconds = self.screening(x, x_prime)
-        found = self._within(x, x_prime, outputs, gap)
-        checked = CheckResults(found.violates, np.zeros(len(x), bool), found.excess, seconds)
-        if len(again := np.flatnonzero(found.violates | found.doubtful)):
+    def _screened(self, x: Array, x_prime: Array, outputs: Array, gap: Array, seconds: float) -> CheckResults:
+        violates, doubtful = np.zeros((2, len(x)), bool)
+        checked = CheckResults(violates, doubtful, np.full(len(x), -np.inf), seconds)
+        if len(again := self._unclear(x, x_prime, outputs, gap)):
+            found = self._within(x[again], x_prime[again], outputs[:, again], gap)
+            again = again[found.violates | found.doubtful]
             alone = self(x[again], x_prime[again])
             checked.violates[again], checked.excess[again] = alone.violates, alone.excess
             checked.seconds += alone.seconds
-        return checked, outputs
+        return checked
+
+    def _unclear(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Array:
+        """Return the indices of the pairs that a cheap test does not show to be safe. By default, all."""
+        return np.arange(len(x))
 
     def _within(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Comparison:
         broken = np.asarray(~np.isfinite(outputs).all(axis=(0, 2)))

@@ -6,6 +6,7 @@ The replay only looks for violations. If it sees one, a separate search estimate
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,11 @@ from verifier.engine.workers import workers
 from verifier.probability.distributions.points import RowPoints
 from verifier.results import Replay
 from verifier.search import extremes
+from verifier.search.chunks import DRAWS_ALONE
 from verifier.search.file_attack import FileAttack
 from verifier.search.file_check import FileCheck
 from verifier.search.partition import Draws, Strata
 from verifier.search.question import Question
-from verifier.search.sampler import DRAWS_ALONE
 from verifier.search.settings import Settings
 from verifier.search.state import State
 from verifier.search.violation_check import ViolationCheck
@@ -29,15 +30,17 @@ from verifier.search.violation_check import ViolationCheck
 # A file that violates with chance 10 eps passes 2 / eps draws with chance exp(-20). The first draws are that many for
 # eps down to 1e-3, and no more than 5 / eps are ever of use.
 _DRAWS_TIMES_EPS, _MOST_DRAWS_TIMES_EPS = 2.0, 5.0
-_FEWEST_DRAWS, _FIRST_SECONDS = 16, 2.0  # estimated seconds, which limit the first draws on a large model
+_FEWEST_DRAWS, _MOST_SECONDS = 16, 2.0  # estimated seconds, which limit each test on a large model
+_FIRST_SECONDS = 0.05  # for the draws before the search, which must not hold up its samples
 _SOME_DRAWS = 256
 _NEEDED_DRAWS = 1000  # on a model of any size, for eps of 1e-3 or less: the chance above is then exp(-10)
 _EDGES = 96
 _ATTACK_SECONDS = 0.008
 _SHARE = 0.03  # of the search's estimated work, which two cores do in half as many seconds
 _SECONDS_IF_NEAR, _SECONDS_IF_COARSE = 1.0, 0.1
-_CHUNK_SECONDS, _CHUNK_NUMBERS = 0.05, 1 << 18
+_CHUNK_SECONDS, _CHUNK_NUMBERS = 0.05, 1 << 19
 _WORTH_THREADS = 4e-5  # with cheaper runs, threads only wait for the interpreter's lock
+_FEWEST_IN_TASK = 128  # or else onnxruntime would not run them in batches
 _KEPT = 32
 
 Pairs = tuple[Array, Array]
@@ -74,6 +77,8 @@ class Replayer:
         self._chunks, self._tried, self._spent = 0, 0, 0.0
         self._draws = self._violations = self._extremes = 0
         self._worst: list[Pairs] = []
+        self._outputs: dict[int, Array] = {}
+        """The file's outputs at each data row around which a pair has been drawn and run."""
         self.misreading: str | None = None
         """A description of how the IR disagrees with onnxruntime, if it has been seen to."""
         self.must_measure = False
@@ -104,13 +109,13 @@ class Replayer:
 
     def check_reading(self) -> None:
         """Check on a few random inputs that the parsed graph computes the same outputs as onnxruntime."""
-        self._draw(self._law, self._affordable(_SOME_DRAWS))
+        self._draw(self._law, self._affordable(_SOME_DRAWS, _FIRST_SECONDS))
 
     def start(self) -> None:
         """Run a first sample of pairs in onnxruntime. Call this before the search, which could use up all the time."""
         wanted = np.clip(_DRAWS_TIMES_EPS / max(self._real.eps, 1e-9), _SOME_DRAWS, DRAWS_ALONE)
-        count = self._affordable(wanted)
-        self.must_measure = self._draw(self._law, count, quick=count > 2 * _SOME_DRAWS)
+        count = self._affordable(wanted, _FIRST_SECONDS)
+        self.must_measure = self._draw(self._law, count, quick=count > _SOME_DRAWS)
 
     def try_near_misses(self, state: State) -> None:
         """Run in onnxruntime the nearly violating pairs that the search has found since the last call."""
@@ -124,7 +129,7 @@ class Replayer:
         question, rng = self.question, np.random.default_rng([self._settings.seed, 11])
         needed = min(1 / question.eps, _NEEDED_DRAWS) if question.eps else _SOME_DRAWS
         if self._draws < needed and not self.must_measure:
-            self.must_measure = self._draw(self._law, needed - self._draws)
+            self.must_measure = self._draw(self._law, needed - self._draws, quick=needed > 2 * _SOME_DRAWS)
         # The search on the file runs every row of such data.
         self.must_measure |= isinstance(question.law, RowPoints)
         if self.must_measure:
@@ -133,7 +138,7 @@ class Replayer:
         edges = extremes.at_edges(question, count, rng)
         self._try(self._check, edges, edges, overflow_only=True)
         if question.eps * self._draws < 1:
-            for x, x_prime in extremes.at_rows(question, 1 / max(question.eps, 1e-300), rng):
+            for x, x_prime in extremes.at_rows(question, 1 / max(question.eps, 1e-300), self._outputs, rng):
                 self._try(self._check, x, x_prime, overflow_only=overflow_only)
         if len(inside := question.undrawn_inputs(count, rng)):
             check = question.loosened(inside).checks()[0]
@@ -184,8 +189,8 @@ class Replayer:
     def _pair_seconds(self, *, quick: bool) -> float:
         return self._draw_seconds + (self._check.quick_seconds if quick else self._check.pair_seconds)
 
-    def _affordable(self, draws: float) -> float:
-        seconds = min(_FIRST_SECONDS, self._clock.timeout / 4)
+    def _affordable(self, draws: float, seconds: float = _MOST_SECONDS) -> float:
+        seconds = min(seconds, self._clock.timeout / 4)
         return min(draws, max(seconds / self._pair_seconds(quick=False), _FEWEST_DRAWS))
 
     def _run_attack(self, seconds: float) -> None:
@@ -199,7 +204,10 @@ class Replayer:
         quick = quick and self.question.network._runtime.takes_batches
         by_time = _CHUNK_SECONDS / self._pair_seconds(quick=quick)
         largest = min(by_time, _CHUNK_NUMBERS / len(self.question.units))
-        size, before = int(np.clip(largest, 1, max(count, 1))), self._violations
+        tasks = (
+            1 if count < 2 * _FEWEST_IN_TASK and count <= largest else 2 * ceil(count / max(largest, 1) / 2)
+        )
+        size, before = max(1, ceil(count / tasks)), self._violations
         goal, most = self._draws + int(count), self._chunks + 64 * (1 + count // size)
         look = partial(self._look, strata, size, quick)
         while self._draws < goal and self._chunks < most and not self.misreading:
@@ -222,10 +230,12 @@ class Replayer:
     def _look(self, strata: Draws, size: int, quick: bool, number: int) -> _Look:
         self._clock.check()
         pairs = strata.draw(size, np.random.default_rng([self._settings.seed, 9, number]))[0]
-        x, x_prime, check = pairs.x[pairs.accepted], pairs.x_prime[pairs.accepted], self._check
+        kept = slice(None) if pairs.accepted.all() else pairs.accepted
+        x, x_prime, check = pairs.x[kept], pairs.x_prime[kept], self._check
         if not len(x):
             return _Look(0, 0, size * self._draw_seconds, (x, x_prime))
-        checked, outputs = check.with_outputs(x, x_prime, quick=quick)
+        y = None if pairs.part is None else self._at_rows(pairs.part[kept])
+        checked, outputs = check.with_outputs(x, x_prime, y, quick=quick)
         hits = np.flatnonzero(checked.violates)
         worst, seconds = (x[hits[:_KEPT]], x_prime[hits[:_KEPT]]), checked.seconds + size * self._draw_seconds
         # A disagreement between the IR and onnxruntime matters most where the file violates.
@@ -242,10 +252,17 @@ class Replayer:
         is_near = check.is_near(x, x_prime, outputs, gap)
         return _Look(len(x), len(hits), seconds, worst, self.question.misreading(rows, read, run), is_near)
 
+    def _at_rows(self, part: Array) -> Array:
+        """Return the file's outputs at data rows. Each row runs once, or twice with one result if threads race."""
+        if new := [row for row in np.unique(part).tolist() if row not in self._outputs]:
+            rows = np.asarray(self.question.law.pinned(np.array(new)))
+            self._outputs.update(zip(new, self._check.at_rows(rows)[0], strict=True))
+        return np.array([self._outputs[row] for row in part.tolist()])
+
     def _compared(self, number: int, size: int) -> int:
         """Return how many draws of batch `number` to evaluate on the parsed graph too, to compare with onnxruntime."""
         graph = self.question.network._graph
         assert graph is not None
         each = priced(multiply_adds=2 * graph.operations, entries=3 * graph.entries + 1)
-        affordable = max(_FIRST_SECONDS / 8 / each, 1)
+        affordable = max(_FIRST_SECONDS / 3 / each, min(_FEWEST_DRAWS, _MOST_SECONDS / 8 / each), 1)
         return int(max(min(affordable, 2 * DRAWS_ALONE) - number * size, 0))

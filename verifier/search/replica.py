@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from domains.interval import Interval
-from domains.rounding import Array
 from verifier.engine.clock import Clock
-from verifier.engine.evaluation import Evaluator
 from verifier.engine.workers import Workers
+from verifier.search.box_sampling import RowFacts
+from verifier.search.chunks import Chunks
 from verifier.search.question import Question
 from verifier.search.settings import Settings
 from verifier.search.state import Means, State
@@ -17,7 +17,7 @@ from verifier.search.state import Means, State
 RESIDENTS: dict[str, Callable[[State], object]] = {
     "state": lambda state: state,
     "law": lambda state: state.question.law,
-    "sampler": lambda state: state.sampler,
+    "chunks": lambda state: state.sampler.chunks,
     "sweep": lambda state: state.sampler.sweep,
     "bounder": lambda state: None if state.question.graph is None else state.bounder,
 }
@@ -31,17 +31,17 @@ class Snapshot(NamedTuple):
     """
 
     is_compiled: bool
-    at_rows: Array | None
+    at_rows: RowFacts
     confines: Interval | None
 
     @classmethod
     def of(cls, state: State) -> "Snapshot":
-        return cls(state.sampler.is_compiled, state.sampler.at_rows, state.partition.confines)
+        return cls(state.sampler.is_compiled, state.sampler.chunks.at_rows, state.partition.confines)
 
     def apply_to(self, replica: State) -> None:
         if self.is_compiled:
             replica.sampler.compile()
-        replica.sampler.at_rows, replica.partition.confines = self.at_rows, self.confines
+        replica.sampler.chunks.at_rows, replica.partition.confines = self.at_rows, self.confines
 
 
 def replica_of(question: Question, settings: Settings) -> State:
@@ -51,8 +51,8 @@ def replica_of(question: Question, settings: Settings) -> State:
     state, _ = question.start(Means(settings, Workers(ThreadPoolExecutor(1), clock), clock, ExitStack()))
     if question.graph is None:
         return state
-    Evaluator(question.graph, question.law.support).compile()
-    question.law.compiled()
+    # On objects of its own, since the state must not use compiled code before the search does.
+    Chunks(question, question.checks()[0], state.workers, seed=0, kept=1, quick=True).compile()
     if settings.method == "auto":
         state.prepare()
     return state

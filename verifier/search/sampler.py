@@ -1,44 +1,32 @@
 """Importance sampling: draws pairs from the boxes not proved safe, and bounds the violation probability p."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from domains.rounding import Array
-from verifier.costs import priced
 from verifier.engine.input_splits import MOST_COORDINATES
 from verifier.engine.workers import Workers
 from verifier.probability.confidence import Tally
-from verifier.probability.distributions.law import Draw, Pairs
 from verifier.results import Probability
+from verifier.search.chunks import DRAWS_ALONE, Chunk, Chunks, is_whole
 from verifier.search.partition import Draws, Strata
 from verifier.search.question import Question
 from verifier.search.violation_check import ViolationCheck
-from verifier.search.violations import Sample, Violations
+from verifier.search.violations import Violations
 from verifier.search.witness import Witnesses
 
 if TYPE_CHECKING:
-    from verifier.search.slopes.sweep import Boxes, Sweep
+    from verifier.search.slopes.sweep import Sweep
 
 _CHUNK_SECONDS = 0.015
-DRAWS_ALONE = 2048
-"""The number of first draws that run on the file one at a time: that, and not a batch, defines its outputs."""
+_FILE_BATCH, _FILE_NUMBERS = 256, 1 << 20  # the file runs in batches only if a task has enough draws
+_CACHED_NUMBERS = 1 << 18  # larger arrays of draws are slow to allocate
 _NORMALISER_ALPHA = 0.1  # the share of alpha for estimating the normaliser Z, where that is not known
 _WORTH_COMPILING = 1.5  # seconds of sampling in NumPy; a tenth as many once bounds have loaded the compiler
-
-
-class _Chunk(NamedTuple):
-    accepted: int
-    violations: int
-    trusted: int
-    doubtful: int
-    seconds: float
-    worst: tuple[Array, Array] | None = None
-    some: Sample | None = None
-    """Some of the violating pairs, chosen without regard to how much they violate."""
 
 
 class Sampler:
@@ -57,25 +45,22 @@ class Sampler:
         quick: bool,
     ) -> None:
         """`alpha` is the allowed chance of error. `quick` lets `check` skip its slow methods and run in batches."""
-        self._quick = quick
         self._question, self._check, self._witnesses, self._workers = question, check, witnesses, workers
-        self._violations, self._seed, self._chunks = violations, seed, 0
+        self._violations, self._streams_used = violations, 0
+        self.chunks = Chunks(question, check, workers, seed=seed, kept=violations.capacity, quick=quick)
         law = question.law
         self.spare_alpha = alpha / 64
         """The part of the error probability alpha that is kept for the lower bound from learned proposals."""
         self._tally = Tally(alpha if law.normalised else alpha * (1 - _NORMALISER_ALPHA), self.spare_alpha)
         self._normaliser = None if law.normalised else Tally(alpha * _NORMALISER_ALPHA)
-        self._draw_seconds = priced(random_numbers=law.draw_cost * len(law.moving))
-        self._pair_seconds = check.pair_seconds + self._draw_seconds
+        self._pair_seconds = self._first_guess = check.pair_seconds + self.chunks.draw_seconds
         width = len(law.moving) if question.graph is None else question.graph.width
         self._fewest = min(16, 1 + (1 << 20) // width)
         self._best_rows = None if question.graph is None else check.evaluator.best_rows
-        self._draw_anywhere: Draw = law.draw_anywhere
+        self._screens = True
         self.is_compiled = False
         self.sweep: Sweep | None = None
         """A faster, compiled way to draw and check many pairs at once, if the question allows one."""
-        self.at_rows: Array | None = None
-        """The outputs at every data row, cached once that is cheaper than evaluating each draw's row."""
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
 
@@ -95,6 +80,11 @@ class Sampler:
         if self.spent >= 0.1 and self._best_rows is not None:
             return self._best_rows
         draws = np.clip(_CHUNK_SECONDS / self._pair_seconds, self._fewest, most)
+        if self._question.graph is None and self._tally.draws >= DRAWS_ALONE:
+            inputs = len(self._question.units)
+            draws = max(
+                min(draws, _CACHED_NUMBERS // inputs), min(_FILE_BATCH, _FILE_NUMBERS // inputs), self._fewest
+            )
         return self._fewest * int(draws // self._fewest)
 
     def sample(self, strata: Draws, seconds: float) -> float:
@@ -105,20 +95,24 @@ class Sampler:
         wanted, sweep = self._exposure_to_settle, self.sweep
         ahead = wanted * strata.mass * self._pair_seconds
         worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
-        if self._question.graph is not None:
-            # NumPy is nearly as fast on large matrices, so compiled code has less to gain there.
-            if min(ahead / (3 if self._best_rows else 1), 16 * self.spent) > worth_compiling:
-                self.compile()
-            self._evaluate_rows(strata, self._question.graph.output_size)
+        if self._saved_by_compiling(strata, wanted * strata.mass) > worth_compiling:
+            self.compile()
+        self._evaluate_rows(strata)
         before = self.spent
         if sweep is not None and isinstance(strata, Strata) and ahead > worth_compiling:
             exposure = sweep.next_round(strata, wanted, self.spent, self._pair_seconds)
             if exposure:
                 self._sweep_round(sweep, strata, exposure)
                 return self.spent - before
-        size, whole = self._size, _is_whole(strata)
-        count = 2 * max(1, round(min(seconds, self.spent) / (2 * size * self._pair_seconds)))
-        work, cost = partial(self._chunk, strata, size), count * size * self._pair_seconds
+        if self.is_compiled and isinstance(strata, Strata) and self.chunks.in_boxes.applies_to(strata):
+            self._box_round(strata, wanted * strata.mass, seconds)
+            return self.spent - before
+        size, whole = self._size, is_whole(strata)
+        draws = min(seconds, self.spent) / self._pair_seconds
+        count = 2 * max(1, round(draws / (2 * size)))
+        if size > DRAWS_ALONE:  # whole tasks of this size could far overshoot what the verdict needs
+            size = max(DRAWS_ALONE, self._fewest * (1 + int(draws / count / self._fewest)))
+        work, cost = partial(self.chunks.drawn, strata, size), count * size * self._pair_seconds
         for chunk in self._counted(self._workers.spread("samples", work, self._streams(count), cost)):
             self._tally.add(strata.mass, size, chunk.trusted, chunk.violations + chunk.doubtful)
             if self._normaliser is not None and whole:
@@ -148,7 +142,10 @@ class Sampler:
     def seconds_to_settle(self, strata: Draws) -> float:
         """Estimate how many more seconds of sampling from `strata` it will take to reach a verdict."""
         exposure = self._exposure_to_settle
-        plain = exposure * strata.mass * self._pair_seconds
+        each = self._pair_seconds
+        if not self.is_compiled and self.chunks.in_boxes.applies_to(strata):
+            each = self._seconds_in_boxes
+        plain = exposure * strata.mass * each
         if self.sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
             return plain
         return min(plain, self.sweep.seconds(strata, exposure))
@@ -160,87 +157,88 @@ class Sampler:
         needed = self._tally.exposure_to_settle(self._question.eps * scale)
         return max(needed - self._tally.exposure, needed / 16)
 
+    @property
+    def _seconds_in_boxes(self) -> float:
+        """Estimate a pair's cost once `BoxSampling` is compiled. What NumPy has spent on doubtful pairs remains."""
+        doubts = max(0.0, self._pair_seconds - self._first_guess)
+        return min(self._pair_seconds, self.chunks.in_boxes.pair_seconds(self._exposure_to_settle) + doubts)
+
     def compile(self) -> None:
         if not self.is_compiled:
-            self._workers.compiled(self._check.compile)
-            self._draw_anywhere, self.is_compiled = self._workers.compiled(self._question.law.compiled), True
+            self._workers.compiled(self.chunks.compile)
+            self.is_compiled = True
+            if self._question.law.is_uniform_on_boxes:
+                self._pair_seconds = self._seconds_in_boxes
 
-    def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
+    def _saved_by_compiling(self, strata: Draws, draws: float) -> float:
+        """Estimate the seconds that compiled code would save on `draws` draws, though fewer may be needed."""
+        in_boxes, each = self.chunks.in_boxes.applies_to(strata), self._pair_seconds
+        if (
+            self._question.graph is None
+        ):  # only the drawing can be compiled, and the first draws must run alone
+            each = self.chunks.draw_seconds * (self._tally.draws >= DRAWS_ALONE)
+        elif self._best_rows and not in_boxes:  # NumPy is nearly as fast on large matrices
+            each /= 3
+        return min(draws * each, (64 if in_boxes and draws < np.inf else 16) * self.spent) if each else 0.0
+
+    def _evaluate_rows(self, strata: Draws) -> None:
         """Cache the network's outputs at all data rows, once that is cheaper than evaluating each drawn row."""
         law = self._question.law
-        if self.at_rows is not None or not law.around_rows:
+        if self.chunks.at_rows.outputs is not None or not law.around_rows:
             return
         likely = min(self._tally.draws + self._exposure_to_settle * strata.mass, 8 * self._tally.draws)
-        if law.parts <= likely / 2 and law.parts * outputs <= MOST_COORDINATES:
+        if law.parts <= likely / 2 and law.parts * self._question.network.output_size <= MOST_COORDINATES:
             blocks = np.array_split(np.arange(law.parts), -(-law.parts // self._size))
-            evaluator = self._check.evaluator
-            found = self._workers.map(lambda part: evaluator(np.asarray(law.pinned(part))), blocks)
-            self.at_rows = np.concatenate(list(found))
-            self.spent += law.parts * evaluator.row_seconds
+            found = self._workers.map(lambda part: self._check.at_rows(np.asarray(law.pinned(part))), blocks)
+            outputs, seconds = zip(*found, strict=True)
+            self.chunks.at_rows = self.chunks.at_rows._replace(outputs=np.concatenate(outputs))
+            self.spent += sum(seconds)
+
+    def _box_round(self, strata: Strata, wanted: float, seconds: float) -> None:
+        """Draw in compiled code for about `seconds`. A verdict is likely to need `wanted` more draws."""
+        if self.chunks.at_rows.needed is None:
+            likely = min(wanted, 64 * (self._tally.draws + seconds / self._pair_seconds))
+            needed, bounding = self.chunks.in_boxes.needed(strata, likely, self._workers)
+            self.chunks.at_rows, self.spent = (
+                self.chunks.at_rows._replace(needed=needed),
+                self.spent + bounding,
+            )
+        before, draws = self.spent, int(seconds / self._pair_seconds) + self._fewest
+        tasks = self.chunks.in_boxes.tasks(
+            strata, draws, self._pair_seconds, self.chunks.stream(self._streams(1)[0])
+        )
+        work = partial(self.chunks.of_boxes, self._size, self._screens)
+        cleared = self._round(work, tasks, strata.mass, draws, draws * self._pair_seconds)
+        self._pair_seconds = (self.spent - before) / draws
+        self._screens &= 2 * cleared > draws  # or most pairs would be evaluated twice
+
+    def _round(
+        self, work: Callable[[Any], list[Chunk]], tasks: list[Any], mass: float, draws: int, seconds: float
+    ) -> int:
+        """Run `work` on each (task, random stream), and only then count the draws. Return how many pairs it cleared."""
+        seeded = list(zip(tasks, self._streams(len(tasks)), strict=True))
+        hits = possible = cleared = 0
+        for chunk in self._counted(
+            chain.from_iterable(self._workers.spread("samples", work, seeded, seconds))
+        ):
+            hits, possible = hits + chunk.trusted, possible + chunk.violations + chunk.doubtful
+            cleared += chunk.accepted * chunk.is_cleared
+        self._tally.add(mass, draws, hits, possible)
+        return cleared
 
     def _sweep_round(self, sweep: "Sweep", strata: Strata, exposure: float) -> None:
         before, size, mass = self.spent, self._size, float(sweep.masses(strata).sum())
         draws = int(exposure * mass) + 1
-        tasks = list(sweep.tasks(strata, draws, self._stream(self._streams(1)[0])))
-        seeded = list(zip(tasks, self._streams(len(tasks)), strict=True))
-        work = partial(self._screened, sweep, size, min(1.0, strata.mass / mass))
-        outcomes = self._workers.spread("samples", work, seeded, sweep.seconds(strata, exposure))
-        hits = possible = 0
-        for chunk in self._counted(chain.from_iterable(outcomes)):
-            hits, possible = hits + chunk.trusted, possible + chunk.violations + chunk.doubtful
-        self._tally.add(mass, draws, hits, possible)
+        tasks = list(sweep.tasks(strata, draws, self.chunks.stream(self._streams(1)[0])))
+        work = partial(self.chunks.of_sweep, sweep, size, min(1.0, strata.mass / mass))
+        self._round(work, tasks, mass, draws, sweep.seconds(strata, exposure))
         sweep.record(strata, draws / mass, self.spent - before)
 
-    def _screened(self, sweep: "Sweep", size: int, share: float, task: tuple["Boxes", int]) -> list[_Chunk]:
-        """Draw one task's pairs, discard those that a fast float32 test proves safe, and check the rest for violations.
-
-        `share` is the expected fraction of the draws that lie in the support. At most `size` pairs are checked at once.
-        """
-        suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
-        x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
-        # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
-        cleared = round((int(task[0].counts.sum()) - len(x)) * share)
-        chunks = [_Chunk(cleared, 0, 0, 0, seconds)]
-        for part in (slice(start, start + size) for start in range(0, len(x), size)):
-            self._workers.check()
-            pairs = Pairs(x[part], x_prime[part], inside[part])
-            chunks.append(self._checked(pairs, inside[part], 0.0, self._quick))
-        return chunks
-
     def _streams(self, count: int) -> range:
-        self._chunks += count
-        return range(self._chunks - count, self._chunks)
+        self._streams_used += count
+        return range(self._streams_used - count, self._streams_used)
 
-    def _stream(self, number: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, 0, number])
-
-    def _chunk(self, strata: Draws, size: int, stream: int) -> _Chunk:
-        rng, law = self._stream(stream), self._question.law
-        quick = self._quick and (self._question.graph is not None or stream * size >= DRAWS_ALONE)
-        if _is_whole(strata) and self._draw_anywhere != law.draw_anywhere:
-            seconds = priced(program_random_numbers=size * len(law.moving))
-            return self._checked(self._draw_anywhere(size, rng), np.ones(size, dtype=bool), seconds, quick)
-        return self._checked(*strata.draw(size, rng), size * self._draw_seconds, quick)
-
-    def _checked(self, pairs: Pairs, trusted: Array, seconds: float, quick: bool) -> _Chunk:
-        kept = slice(None) if pairs.accepted.all() else pairs.accepted
-        x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
-        part = None if pairs.part is None else pairs.part[kept]
-        y = None if self.at_rows is None or part is None else self.at_rows[part]
-        checked = self._check(x, x_prime, y, quick=quick)
-        hits = np.flatnonzero(checked.violates)
-        worst = hits[np.argsort(-checked.excess[hits], kind="stable")[:2]]
-        return _Chunk(
-            accepted=len(x),
-            violations=len(hits),
-            trusted=int(trusted[hits].sum()),
-            doubtful=int(checked.doubtful.sum()),
-            worst=(x[worst], x_prime[worst]) if len(hits) else None,
-            some=Sample.of(x, x_prime, part).take(hits[: self._violations.capacity]) if len(hits) else None,
-            seconds=priced(calls=50) + checked.seconds + seconds,
-        )
-
-    def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
+    def _counted(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """Yield each task's results, and add them to the totals. The worst violations are saved even after an error."""
         worst: list[tuple[Array, Array]] = []
         try:
@@ -263,14 +261,7 @@ class Sampler:
         law, z = self._question.law, self._normaliser
         if z is None or z.hits > 10_000 + 20 * self._tally.possible:
             return
-        work, cost = partial(self._accepted, size), count * size * self._draw_seconds
+        work, cost = partial(self.chunks.accepted, size), count * size * self.chunks.draw_seconds
         for accepted in self._workers.spread("closeness", work, self._streams(count), cost):
             z.add(law.total, size, accepted, accepted)
-            self.spent += size * self._draw_seconds
-
-    def _accepted(self, size: int, stream: int) -> int:
-        return int(self._question.law.draw_anywhere(size, self._stream(stream)).accepted.sum())
-
-
-def _is_whole(strata: Draws) -> bool:
-    return isinstance(strata, Strata) and strata.records is None
+            self.spent += size * self.chunks.draw_seconds

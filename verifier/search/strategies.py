@@ -16,6 +16,8 @@ from verifier.search.state import SLICE_SECONDS, State, Strategy
 
 LEADING = 16.0
 """The scheduler's weight for a strategy that saves more than it costs. Sampling has a weight of 1."""
+FIRST_SAMPLES = 4.0
+"""The weight of sampling at first, on many inputs. Proofs are slow there, and a short run should end with bounds."""
 BACKGROUND = 0.04
 """The scheduler's weight for a strategy that does not pay now, but may later."""
 
@@ -23,6 +25,9 @@ SAMPLING_ALONE = 0.6
 """The estimated seconds of sampling that cost about as much as loading the compiler."""
 
 _FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
+_FIRST_SECONDS = (
+    1.0  # of sampling at the weight FIRST_SAMPLES, unless proofs rule out half of all pairs sooner
+)
 _ROWS_AT_ONCE = 256
 _STAKE, _FIRST_STAKE = 0.015, 0.25  # early steps double, so the last one may spend as much again
 
@@ -56,12 +61,22 @@ class Sampling:
         return BACKGROUND if cost < BACKGROUND * self.remaining else BACKGROUND / 8
 
     def share(self) -> float:
-        return 1.0 if self._can_settle else 0.25
+        if not self._can_settle:
+            return 0.25
+        state = self._state
+        is_first = (
+            state.sampler.spent < _FIRST_SECONDS and 2 * state.partition.mass > state.question.law.total
+        )
+        return FIRST_SAMPLES if is_first and not self._few_inputs else 1.0
 
     def step(self) -> float:
         state = self._state
         longest = max(5, state.stride(state.sampler.spent)) * SLICE_SECONDS
-        seconds = min(self.remaining, np.clip(state.sampler.spent / 4, SLICE_SECONDS, longest))
+        seconds = min(remaining := self.remaining, np.clip(state.sampler.spent / 4, SLICE_SECONDS, longest))
+        if not self._few_inputs and remaining < min(8 * state.sampler.spent, 1.5 * longest):
+            seconds = (
+                remaining  # the end is near, and every further step would leave cores waiting for each other
+            )
         return state.sampler.sample(state.partition.strata, seconds)
 
 

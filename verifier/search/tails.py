@@ -22,6 +22,7 @@ _SOME_INPUTS = 24  # with more, splitting boxes seldom proves what tail bounds d
 _LEAST_EPS = 1e-250  # below it, a small fraction of eps underflows
 _NEGLIGIBLE = 1 / 64  # of eps: what the rows that are no longer sampled may add to the violation probability
 _USABLE = 1 - 2.0**-7  # of eps. The rest allows for rounding.
+_SHORT_PROOF = 2.0  # estimated seconds
 _BATCH_SECONDS, _BATCH_NUMBERS = 0.5, 1 << 20
 
 
@@ -111,7 +112,10 @@ class TailProofs:
 
     def head_start(self) -> Iterator[None]:
         """Run with sampling alone for as long as every proof succeeds. The other strategies must load the compiler."""
-        steps = schedule({self: 0.0, self._sampling: SLICE_SECONDS})
+        is_short = (
+            self._seconds_each * self._left < _SHORT_PROOF
+        )  # or else a time limit may come before any sample
+        steps = schedule({self._sampling: SLICE_SECONDS * is_short, self: 0.0})
         while self.share() and self._proved == self._tried:
             yield next(steps)
 

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from domains.interval import Interval
 from domains.rounding import Array
 from verifier.engine.evaluation import Evaluator
 
@@ -33,6 +35,22 @@ class CheckResults:
         return cls(none, none, np.zeros(0), 0.0)
 
 
+class Evaluated(NamedTuple):
+    """Pairs (x, x') that are known only by their outputs and distance. Pair n has x' in `boxes[chosen[n]]`."""
+
+    boxes: Interval
+    rows: Array | None
+    """The data row of each box, which is x. None if x is x'."""
+    at_rows: Array | None
+    chosen: Array
+    outputs: Array
+    """The outputs at each x'."""
+    error: Array
+    """A bound on the rounding error of each output, at x' and at the rows."""
+    lengths: Array
+    """The max norm of (x' - x) / units, in floating point."""
+
+
 class ViolationCheck(ABC):
     """Decides whether pairs violate, allowing rigorously for rounding. It is stateless, so threads can share it."""
 
@@ -42,8 +60,16 @@ class ViolationCheck(ABC):
     pair_seconds: float
 
     def compile(self) -> None:
-        """Switch to compiled kernels for later checks. This needs a parsed graph, not just a model in onnxruntime."""
+        """Switch to compiled kernels for later checks."""
         self.evaluator.compile()
+
+    def at_rows(self, rows: Array) -> tuple[Array, float]:
+        """Return the outputs at data rows, to be passed as `y` later, and the estimated seconds."""
+        return self.evaluator(rows), len(rows) * self.evaluator.row_seconds
+
+    def clears(self, pairs: Evaluated) -> Array:
+        """Mark pairs that certainly do not violate. It need not mark them all, since the others get the full check."""
+        return np.zeros(len(pairs.chosen), bool)
 
     @abstractmethod
     def __call__(
@@ -51,6 +77,6 @@ class ViolationCheck(ABC):
     ) -> CheckResults:
         """Check each pair (x[i], x'[i]) for a violation. All entries must be finite.
 
-        `y` is the outputs at x from `evaluator`, if known. `quick` is for large samples: it lets the ONNX file run in
+        `y` is the outputs at x from `at_rows`, if known. `quick` is for large samples: it lets the ONNX file run in
         batches, and on a very deep network leaves pairs undecided that slower methods might decide.
         """

@@ -86,3 +86,19 @@ def test_rows_that_may_mix_run_alone_even_if_no_trial_input_shows_it(body, endin
     np.testing.assert_array_equal(
         network._runtime.run(rows, together=True), run_plainly(model, network, rows)
     )
+
+
+@pytest.mark.parametrize(
+    ("operator", "gates", "states"), [("RNN", 1, "h"), ("GRU", 3, "h"), ("LSTM", 4, "h, c")]
+)
+def test_a_recurrent_layer_with_the_states_of_one_example_takes_batches(operator, gates, states):
+    body = (
+        f"t = Transpose<perm=[1,0,2]>(x) a = {operator}<hidden_size=3>(t, w, r, , , {states}) "
+        "s = Reshape(a, steps) y = Transpose<perm=[1,0,2]>(s)"
+    )
+    constants = {"w": weights(1, 3 * gates, 2), "r": weights(1, 3 * gates, 3), "steps": [5, 1, 3]}
+    model = build(body, "float[1,5,2] x", h=weights(1, 1, 3), c=-weights(1, 1, 3), **constants)
+    network, rows = read_network(model), weights(7, 10).astype(np.float64)
+    assert network._runtime.takes_batches
+    found = network._runtime.run(rows, together=True)
+    np.testing.assert_allclose(found, run_plainly(model, network, rows), rtol=1e-4, atol=1e-5)

@@ -29,8 +29,8 @@ from verifier.search.slopes.violation_check import RatioCheck
 def test_a_program_computes_what_a_real_network_does(shared, path):
     graph = verifier.load(shared / "data" / path)._graph
     rows = np.random.default_rng(0).random((20, graph.input_size))
-    assert assembled_steps(graph)
-    np.testing.assert_allclose(assembled(graph)(rows), graph(rows), rtol=1e-9, atol=1e-11)
+    outputs = graph.after(assembled_steps(graph))(assembled(graph)(rows))
+    np.testing.assert_allclose(outputs, graph(rows), rtol=1e-9, atol=1e-11)
 
 
 def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypatch):
@@ -81,13 +81,13 @@ def test_a_program_is_exact_on_whole_numbers_whatever_is_left_over(filters):
     """Of filters, terms, lanes and groups of lanes. Most ReLUs are off in some groups and on in a lane of others."""
     rng = np.random.default_rng(filters)
     first, second, third = (
-        rng.integers(-3, 4, shape) for shape in ((257, 130), (filters, 257), (2, filters))
+        rng.integers(-3, 4, shape) for shape in ((257, 200), (filters, 257), (2, filters))
     )
     layers = (first, rng.integers(-120, 20, 257)), "Relu", (second, second[:, 0]), "Relu", (third, [1, -1])
     graph = verifier.load(chain(*layers))._graph
     program = assembled(graph)
     for count in (1, 16, 17, 150):
-        rows = rng.integers(-2, 3, (count, 130)).astype(np.float64)
+        rows = rng.integers(-2, 3, (count, 200)).astype(np.float64)
         np.testing.assert_array_equal(program(rows), graph(rows))
 
 

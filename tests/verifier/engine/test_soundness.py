@@ -53,8 +53,9 @@ from verifier.engine.evaluation import Evaluator
 from verifier.engine.exact.preimage import preimage
 from verifier.engine.exact.rational import RationalGraph
 from verifier.engine.ibp import VALUES, enclose
-from verifier.engine.kernels.assembly import assembled_steps
+from verifier.engine.kernels.assembly import assembled_steps, needed_slots
 from verifier.engine.kernels.bounds import Kernel
+from verifier.engine.kernels.box_draws import BoxDraws
 from verifier.engine.kernels.lanes import LANES
 from verifier.engine.kernels.lowering import lowered
 from verifier.engine.kernels.screen import GRID, Screen
@@ -87,6 +88,22 @@ def evaluation(graph, boxes, rng, truth, *, compiled=False):
         rows = np.array([x, x_prime])
         assert np.isfinite(error := evaluator.error(rows)[0]).all()
         assert (abs(precise(evaluator(rows)[1]) - truth(x_prime)) <= precise(error)).all()
+
+    return claim
+
+
+def drawn_evaluation(graph, boxes, rng, truth):
+    """The kernel draws its own points, and skips the neurons that cannot matter on their boxes."""
+    evaluator, chosen = Evaluator(graph, boxes[1]), np.arange(len(boxes)).repeat(17)
+    evaluator.compile()
+    draws = BoxDraws.of(boxes, chosen, boxes.lower, np.ones(3), rng)
+    outputs = evaluator.on_draws(draws, needed_slots(graph, boxes))[0]
+    ((_, points),) = draws.points(np.ones(len(chosen), bool), len(chosen))
+
+    def claim(box, x, x_prime):
+        n, error = rng.choice(np.flatnonzero(chosen == box)), evaluator.error(boxes.lower, boxes.upper)[0]
+        assert np.isfinite(error).all()
+        assert (abs(precise(outputs[n]) - truth(points[n])) <= precise(error)).all()
 
     return claim
 
@@ -312,6 +329,7 @@ STRICT = {"xp": array_api_strict}
 TABLE = [
     Analysis("points", "float64", "numpy", evaluation, unbounded=True),
     Analysis("points", "float64", "numba", partial(evaluation, compiled=True), (*RATIONAL, "root"), True),
+    Analysis("points drawn in boxes", "float64", "numba", drawn_evaluation, (*RATIONAL, "root")),
     Analysis("points", "float64 with running errors", "numpy", running_error),
     Analysis("points", "float64 with running errors", "checker", checker_evaluation),
     Analysis("points", "rational", "gmpy2", rationals, RATIONAL),

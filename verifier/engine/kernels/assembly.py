@@ -1,13 +1,15 @@
 """Translates a graph into a compiled `Program`. It merges no layers, so the graph's rounding error bounds hold."""
 
 from collections import Counter
-from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import (
+    INPUT,
     Affine,
     Convolution,
     Dense,
@@ -21,8 +23,10 @@ from frontends.ir import (
     Scale,
     Step,
 )
+from frontends.ir.graph import EVALUATION
 from frontends.ir.linear import LARGE_MATRIX
 from frontends.ir.windows import window_places
+from verifier.engine.ibp import VALUES
 
 if TYPE_CHECKING:
     from verifier.engine.kernels.program import Program
@@ -30,6 +34,7 @@ if TYPE_CHECKING:
 _MOST_ENTRIES = 1 << 18  # a thread's memory is 128 bytes for each
 _MOST_PLACES = 1 << 23
 _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
+_VAGUE = 0.8  # once IBP leaves this share of a layer in doubt, it will rule out nothing in later ones
 
 
 def assembled_steps(graph: Graph) -> int:
@@ -53,16 +58,13 @@ def is_mostly_large_matrices(graph: Graph) -> bool:
     return 2 * sum(op.size * op.fan_in for op in large) > graph.operations
 
 
-def assembled(graph: Graph) -> Callable[[Array], Array]:
-    """Compile the graph into a function on batches. `assembled_steps(graph)` must not be 0."""
+def assembled(graph: Graph) -> "Program":
+    """Compile the first `assembled_steps(graph)` steps of the graph, which must be some, into a program."""
     from verifier.engine.kernels.program import Program
 
     count, program = assembled_steps(graph), Program(graph.input_size)
     steps, slots = graph.steps[:count], [np.arange(1, 1 + graph.input_size)]
-    readers = Counter(source for step in graph.steps for source in step.sources)
-    # A ReLU that is the only reader of a sum is fused into it, by clamping the sum at 0.
-    floored = {step.sources[0] for step in steps if _is_relu(step) and readers[step.sources[0]] == 1}
-    floored = {value for value in floored if value and isinstance(steps[value - 1].node, Affine)}
+    floored = _fused_sums(graph)
     for value, step in enumerate(steps, 1):
         sources = [slots[source] for source in step.sources]
         if step.sources[0] in floored:
@@ -71,9 +73,68 @@ def assembled(graph: Graph) -> Callable[[Array], Array]:
             slots.append(program.fresh(step.node.size))
             _emit(program, step.node, slots[-1], sources, 0.0 if value in floored else -np.inf)
     program.finish(slots[-1])
-    rest = graph.after(count)
     program(np.zeros((0, graph.input_size)))  # compiles, or loads from the cache
-    return lambda rows: rest(program(rows))
+    return program
+
+
+def needed_slots(graph: Graph, boxes: Interval) -> Array:
+    """For each box of inputs, mark the slots of the graph's program that may affect the outputs, found by IBP.
+
+    Any other holds a ReLU that is off throughout the box, or that never wins its max pool, so 0 can stand in for it.
+    """
+    steps, fused = graph.steps[: assembled_steps(graph)], _fused_sums(graph)
+    masks = [np.ones((len(boxes), 1 + graph.input_size), bool)]
+    ranges, is_vague = islice(graph.values(boxes, VALUES), 1, None), False
+    for value, step in enumerate(steps, 1):
+        known = None if is_vague else next(ranges)
+        if step.sources[0] in fused:  # a ReLU that shares the slots of its sum
+            continue
+        masks.append(np.ones((len(boxes), step.node.size), bool))
+        if known is not None and value in fused and _is_filters(step.node):
+            masks[-1] = known.upper > 0
+            after_relu = _only_reader(graph, _only_reader(graph, value))
+            if after_relu and isinstance(pool := graph.steps[after_relu - 1].node, Maximum):
+                masks[-1] &= _may_win(pool, known)
+            is_vague = masks[-1].mean() > _VAGUE
+    return np.hstack(masks)
+
+
+def unskipped_share(graph: Graph, points: Array) -> float:
+    """Estimate the share of the multiply-adds that a program does near `points`, if it skips ReLUs that are off."""
+    values, fused, work = list(graph.values(points, EVALUATION)), _fused_sums(graph), 0.0
+    for value, step in enumerate(graph.steps, 1):
+        if isinstance(node := step.node, Affine):
+            on = 1.5 * (values[value] > 0).mean() if value in fused else 1  # IBP is in doubt about some more
+            live = 1 if step.sources[0] == INPUT else (values[step.sources[0]] != 0).mean()
+            work += node.size * node.fan_in * min(on, 1) * live
+    return min(1.0, float(work + graph.entries) / graph.operations)
+
+
+def _may_win(pool: Maximum, known: Interval) -> Array:
+    """Mark the entries that may be the largest in some window of a max pool, given bounds on all entries."""
+    boxes, windows, places = np.nonzero(known.upper[:, pool.groups] >= pool(known.lower)[:, :, None])
+    wins = np.zeros(known.upper.shape, bool)
+    wins[boxes, pool.groups[windows, places]] = True
+    return wins
+
+
+def _only_reader(graph: Graph, value: int) -> int:
+    """Return the number of the only step that reads a value, or 0 if there are none or several."""
+    readers = [
+        number for number, step in enumerate(graph.steps, 1) for source in step.sources if source == value
+    ]
+    return readers[0] if len(readers) == 1 else 0
+
+
+def _is_filters(node: Node) -> bool:
+    return isinstance(node, Affine) and all(map(_shares_weights, node.operators))
+
+
+def _fused_sums(graph: Graph) -> set[int]:
+    """Return the numbers of the Affine steps whose only reader is a ReLU, which a program applies as it sums."""
+    readers = Counter(source for step in graph.steps for source in step.sources)
+    read = {step.sources[0] for step in graph.steps[: assembled_steps(graph)] if _is_relu(step)}
+    return {v for v in read if v and readers[v] == 1 and isinstance(graph.steps[v - 1].node, Affine)}
 
 
 def _is_relu(step: Step) -> bool:

@@ -37,25 +37,6 @@ def _room_for(rows: int, inputs: int) -> Array:
 
 
 @compiled
-def draw_in_boxes(state: Array, corners: Array, sides: Array, chosen: Array, points: Array) -> None:
-    """Fill each `points[n]` with a uniform draw from box number `chosen[n]`."""
-    inputs = points.shape[1]
-    rows = 1 + _BLOCK // inputs
-    shares = _room_for(rows, inputs)
-    for n in range(len(points)):
-        if n % rows == 0:
-            uniforms(state, shares)
-        corner, side, point, share = (
-            corners[chosen[n]],
-            sides[chosen[n]],
-            points[n],
-            shares[n % rows * inputs :],
-        )
-        for i in range(inputs):
-            point[i] = corner[i] + side[i] * share[i]
-
-
-@compiled
 def draw_close(
     state: Array, low: Array, high: Array, side: Array, reach: Array, x: Array, x_prime: Array
 ) -> None:

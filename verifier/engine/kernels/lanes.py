@@ -145,7 +145,7 @@ def is_all_zero(builder: Any, value: Lanes) -> Any:
     return builder.icmp_unsigned("==", others, bits(0))
 
 
-@_operation(_SINGLE(_SINGLE, _SINGLE))
+@_operation(_SINGLE(_SINGLE, _SINGLE), _DOUBLE(_DOUBLE, _DOUBLE))
 def distance(builder: Any, first: Lanes, second: Lanes) -> Lanes:
     return _extreme(builder, ">", builder.fsub(first, second), builder.fsub(second, first))
 

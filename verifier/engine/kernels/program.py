@@ -4,9 +4,13 @@ Each *slot* of its memory stores one number for every lane, so a convolution or 
 is always 0. Where a number overflows the result means nothing, so use it only under a finite error bound.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from domains.rounding import Array
+from verifier.engine.kernels.batches import STREAMS
+from verifier.engine.kernels.box_draws import BoxDraws, draw_lanes
 from verifier.engine.kernels.compiler import compiled
 from verifier.engine.kernels.lanes import (
     DOUBLE_LANES,
@@ -24,11 +28,21 @@ from verifier.engine.kernels.lanes import (
 
 _FILTERS, _ROWS, _LARGEST, _BEND = range(4)
 _TOGETHER = 8 if WIDE_REGISTERS else 2  # filters at a time: with more, their sums no longer fit in registers
-_TERMS = 128  # terms of a sum at a time, few enough that their slots stay in the L1 cache
+_TERMS = 192  # terms of a sum at a time, few enough that their slots stay in the L1 cache
 _MOST_GROUPS = 8
-_WORTH_SKIPPING = 24  # from this many filters on, it pays to look for terms that ReLUs have set to 0
+_WORTH_SKIPPING = (
+    24  # filters plus needed filters, from which it pays to look for terms that ReLUs have set to 0
+)
 
 _Sums = tuple[Lanes, Lanes]
+_Pair = tuple[Any, Any]
+
+
+class _Code(NamedTuple):
+    steps: Array
+    places: Array
+    numbers: Array
+    results: Array
 
 
 class Program:
@@ -53,15 +67,11 @@ class Program:
         self, targets: Array, sources: Array, weights: Array, bias: Array | None, floor: float
     ) -> None:
         """Append a step that sets slot `targets[p, f]` to the sum over j of `weights[f, j]` * slot `sources[p, j]`."""
-        spare = len(weights) % 2
-        targets = np.hstack([targets, np.tile(self.fresh(spare), (len(targets), 1))])
-        pairs = np.pad(weights, ((0, spare), (0, 0))).reshape(-1, 2, weights.shape[1]).swapaxes(1, 2)
-        bias = None if bias is None else np.pad(bias, ((0, 0), (0, spare)))
         *earlier, last = np.array_split(np.arange(weights.shape[1]), -(-weights.shape[1] // _TERMS))
         for terms in earlier:
-            self._add(_FILTERS, targets, sources[:, terms], -np.inf, pairs[:, terms], bias)
+            self._add(_FILTERS, targets, sources[:, terms], -np.inf, weights[:, terms], bias)
             bias = None
-        self._add(_FILTERS, targets, sources[:, last], floor, pairs[:, last], bias)
+        self._add(_FILTERS, targets, sources[:, last], floor, weights[:, last], bias)
 
     def rows(self, targets: Array, sources: Array, weights: Array, bias: Array | None, floor: float) -> None:
         """Append a step that sets slot `targets[p]` to the sum over j of `weights[p, j]` * slot `sources[p, j]`."""
@@ -78,16 +88,30 @@ class Program:
     def finish(self, outputs: Array) -> None:
         places, numbers = np.concatenate(self._places), np.concatenate(self._numbers)
         steps = np.array(self._steps, dtype=np.int64).reshape(-1, 7)
-        self._code = steps, places, numbers, np.array(outputs)
+        self._code = _Code(steps, places, numbers, np.array(outputs))
         self._places, self._numbers = [], []
         self._groups = int(np.clip(len(numbers) // (2 * self.slots * DOUBLE_LANES), 1, _MOST_GROUPS))
 
     def __call__(self, rows: Array) -> Array:
         """Run the program on a batch, once `finish` has been called. Threads can share it."""
-        outputs = np.empty((len(rows), len(self._code[-1])))
-        memories = aligned(self._groups * self.slots * DOUBLE_LANES, np.float64).reshape(self._groups, -1)
-        _run(*self._code, np.require(rows, np.float64, ["C", "W"]), memories, outputs)
+        outputs = np.empty((len(rows), len(self._code.results)))
+        _run(self._code, np.require(rows, np.float64, ["C", "W"]), self._memories(self._groups), outputs)
         return outputs
+
+    def on_draws(self, draws: BoxDraws, needed: Array) -> tuple[Array, Array, int]:
+        """Run the program on random points. Return the outputs, the lengths of `draw_lanes`, and the multiply-adds.
+
+        A sum may be replaced by 0 on box b if `needed[b, slot]` is false. With no columns, every slot is needed.
+        """
+        count = len(draws.chosen)
+        room = -(-count // DOUBLE_LANES) * DOUBLE_LANES
+        outputs, lengths = np.empty((len(self._code.results), room)), np.empty(room)
+        memories = self._memories(1 if needed.size else self._groups)
+        work = _run_draws(self._code, draws, np.ascontiguousarray(needed), memories, outputs, lengths)
+        return outputs[:, :count].T, lengths[:count], DOUBLE_LANES * int(work)
+
+    def _memories(self, groups: int) -> Array:
+        return aligned(groups * (self.slots * DOUBLE_LANES + STREAMS), np.float64).reshape(groups, -1)
 
     def _add(
         self, kind: int, targets: Array, sources: Array, floor: float, weights: Array, bias: Array | None
@@ -101,26 +125,69 @@ class Program:
 
 
 @compiled
-def _run(
-    steps: Array, places: Array, numbers: Array, results: Array, rows: Array, memories: Array, outputs: Array
-) -> None:
-    """Run the program on `rows`, into `outputs`. Each step runs on several SIMD vectors, to reuse cached weights."""
-    memories[:, :DOUBLE_LANES] = 0
+def _run(code: _Code, rows: Array, memories: Array, outputs: Array) -> None:
+    memories[:, :DOUBLE_LANES], needed = 0, np.ones((len(memories), 0), np.bool_)
     for first in range(0, len(rows), len(memories) * DOUBLE_LANES):
         groups = min(len(memories), -(-(len(rows) - first) // DOUBLE_LANES))
         for group in range(groups):
             _read(rows[first + group * DOUBLE_LANES :], memories[group])
-        for step in range(len(steps)):
-            kind, place, number, count, terms, width, biased = steps[step]
-            for group in range(groups):
-                if kind == _FILTERS:
-                    _filters(places[place:], numbers[number:], count, terms, width, biased, memories[group])
-                else:
-                    _entries(kind, places[place:], numbers[number:], count, terms, biased, memories[group])
+        _execute(code, memories[:groups], needed)
         for row in range(min(groups * DOUBLE_LANES, len(rows) - first)):
             group, lane = divmod(row, DOUBLE_LANES)
-            for i in range(len(results)):
-                outputs[first + row, i] = memories[group, results[i] * DOUBLE_LANES + lane]
+            for i in range(len(code.results)):
+                outputs[first + row, i] = memories[group, code.results[i] * DOUBLE_LANES + lane]
+
+
+@compiled
+def _run_draws(
+    code: _Code, draws: BoxDraws, needed: Array, memories: Array, outputs: Array, lengths: Array
+) -> int:
+    state, chosen, work = draws.state.copy(), draws.chosen, 0
+    memories[:, :DOUBLE_LANES], by_any_lane = 0, np.zeros((len(memories), needed.shape[1]), np.bool_)
+    for first in range(0, len(chosen), len(memories) * DOUBLE_LANES):
+        groups = min(len(memories), -(-(len(chosen) - first) // DOUBLE_LANES))
+        for group in range(groups):
+            own = first + group * DOUBLE_LANES
+            draw_lanes(draws, state, own, memories[group, DOUBLE_LANES:], lengths)
+            _join(needed, chosen[own : own + DOUBLE_LANES], by_any_lane[group])
+        work += _execute(code, memories[:groups], by_any_lane)
+        for group in range(groups):
+            for i in range(len(code.results)):
+                value = load(memories[group], code.results[i] * DOUBLE_LANES)
+                store(outputs[i], first + group * DOUBLE_LANES, value)
+    return work
+
+
+@compiled
+def _join(masks: Array, chosen: Array, union: Array) -> None:
+    union[:] = False
+    for n in range(len(chosen)):
+        if n == 0 or chosen[n] != chosen[n - 1]:
+            mask = masks[chosen[n]]
+            for i in range(len(mask)):
+                union[i] |= mask[i]
+
+
+@compiled
+def _execute(code: _Code, memories: Array, needed: Array) -> int:
+    """Run each step on all the memories, to reuse cached weights. Return the number of SIMD multiply-adds.
+
+    A sum is set to 0 without being computed if `needed[memory]` is not empty, and is false at its slot.
+    """
+    work, widest = 0, code.steps[:, 5].max()
+    lists = np.empty((3, max(_TERMS, widest + 1)), np.uint32)
+    for step in range(len(code.steps)):
+        kind, place, number, count, terms, width, biased = code.steps[step]
+        places, numbers = code.places[place:], code.numbers[number:]
+        for group in range(len(memories)):
+            if kind == _FILTERS:
+                work += _filters(
+                    places, numbers, count, terms, width, biased, memories[group], needed[group], lists
+                )
+            else:
+                _entries(kind, places, numbers, count, terms, biased, memories[group])
+                work += count * terms
+    return work
 
 
 @compiled
@@ -135,35 +202,72 @@ def _read(rows: Array, memory: Array) -> None:
 
 @compiled
 def _filters(
-    places: Array, numbers: Array, count: int, terms: int, width: int, biased: int, memory: Array
-) -> None:
-    """Run a dense or convolution step, up to eight filters at a time: two each in the accumulators a, b, c and d."""
-    floor, live, alive = every_double(numbers[0]), np.arange(terms), terms
+    places: Array,
+    numbers: Array,
+    count: int,
+    terms: int,
+    width: int,
+    biased: int,
+    memory: Array,
+    needed: Array,
+    lists: Array,
+) -> int:
+    """Run a dense or convolution step, up to eight filters at a time: two each in the accumulators a, b, c and d.
+
+    Return the number of SIMD multiply-adds. `lists` is scratch space for the indices of terms and filters.
+    """
+    every_term, live, filters = lists[0], lists[1], lists[2]
+    floor, wanted, work = every_double(numbers[0]), width, 0
+    for j in range(terms):
+        every_term[j] = j
+    for f in range(width + 1):  # an odd filter out is paired with itself
+        filters[f] = min(f, width - 1)
     for position in range(count):
         sources = position * (terms + width)
-        if width >= _WORTH_SKIPPING:
-            alive = _list_live(places[sources : sources + terms], memory, live)
-        for f in range(0, width, _TOGETHER):
-            target, bias = sources + terms + f, (1 + width * (terms + position) + f) * biased
-            left = min(width - f, _TOGETHER)
-            a = _begun(places, target, numbers, bias, 0, memory)
-            b = _begun(places, target, numbers, bias, 2, memory) if left > 2 else a
-            c = _begun(places, target, numbers, bias, 4, memory) if left > 4 else a
-            d = _begun(places, target, numbers, bias, 6, memory) if left > 6 else a
-            for j in live[:alive]:
+        targets, bias, used = sources + terms, (1 + width * (terms + position)) * biased, every_term[:terms]
+        if len(needed):
+            wanted = _list_needed(places[targets : targets + width], needed, memory, filters)
+        if width + wanted >= _WORTH_SKIPPING:
+            used = live[: _list_live(places[sources : sources + terms], memory, live)]
+        work += wanted * len(used)
+        for f in range(0, wanted, _TOGETHER):
+            left = min(wanted - f, _TOGETHER)
+            fa = _pair(filters, f)
+            fb = _pair(filters, f + 2) if left > 2 else fa
+            fc = _pair(filters, f + 4) if left > 4 else fa
+            fd = _pair(filters, f + 6) if left > 6 else fa
+            a = _begun(places, targets, numbers, bias, fa, memory)
+            b = _begun(places, targets, numbers, bias, fb, memory) if left > 2 else a
+            c = _begun(places, targets, numbers, bias, fc, memory) if left > 4 else a
+            d = _begun(places, targets, numbers, bias, fd, memory) if left > 6 else a
+            for j in used:
                 # Unsigned places spare the test for a negative index.
-                lanes, weight = load(memory, places[np.uintp(sources + j)]), 1 + f * terms + 2 * j
-                a = _added(a, numbers, weight, lanes)
-                b = _added(b, numbers, weight + 2 * terms, lanes) if left > 2 else b
-                c = _added(c, numbers, weight + 4 * terms, lanes) if left > 4 else c
-                d = _added(d, numbers, weight + 6 * terms, lanes) if left > 6 else d
-            _keep(a, floor, places, target, memory)
+                lanes = load(memory, places[np.uintp(sources + j)])
+                a = _added(a, numbers, fa, terms, j, lanes)
+                b = _added(b, numbers, fb, terms, j, lanes) if left > 2 else b
+                c = _added(c, numbers, fc, terms, j, lanes) if left > 4 else c
+                d = _added(d, numbers, fd, terms, j, lanes) if left > 6 else d
+            _keep(a, floor, places, targets, fa, memory)
             if left > 2:
-                _keep(b, floor, places, target + 2, memory)
+                _keep(b, floor, places, targets, fb, memory)
             if left > 4:
-                _keep(c, floor, places, target + 4, memory)
+                _keep(c, floor, places, targets, fc, memory)
             if left > 6:
-                _keep(d, floor, places, target + 6, memory)
+                _keep(d, floor, places, targets, fd, memory)
+    return work
+
+
+@compiled
+def _list_needed(targets: Array, needed: Array, memory: Array, filters: Array) -> int:
+    """Write to `filters` the indices of the `targets` that are needed, and return their count. Set the others to 0."""
+    wanted = 0
+    for f in range(len(targets)):
+        if needed[targets[f] // DOUBLE_LANES]:
+            filters[wanted] = filters[wanted + 1] = f
+            wanted += 1
+        else:
+            store(memory, targets[f], every_double(0))
+    return wanted
 
 
 @compiled
@@ -177,23 +281,33 @@ def _list_live(sources: Array, memory: Array, live: Array) -> int:
 
 
 @compiled
-def _begun(places: Array, target: int, numbers: Array, bias: int, offset: int, memory: Array) -> _Sums:
-    """Initialise two accumulators: from the biases at index `bias`, or if `bias` is 0 from their slots in `memory`."""
-    if bias:
-        return every_double(numbers[bias + offset]), every_double(numbers[bias + offset + 1])
-    return load(memory, places[target + offset]), load(memory, places[target + offset + 1])
+def _pair(filters: Array, f: int) -> _Pair:
+    return np.intp(filters[np.uintp(f)]), np.intp(filters[np.uintp(f + 1)])
 
 
 @compiled
-def _added(sums: _Sums, numbers: Array, weight: int, lanes: Lanes) -> _Sums:
-    first, second = every_double(numbers[np.uintp(weight)]), every_double(numbers[np.uintp(weight + 1)])
+def _begun(places: Array, targets: int, numbers: Array, bias: int, pair: _Pair, memory: Array) -> _Sums:
+    """Initialise two filters' accumulators: from the biases at index `bias`, or if that is 0 from their slots."""
+    if bias:
+        return every_double(numbers[np.uintp(bias + pair[0])]), every_double(
+            numbers[np.uintp(bias + pair[1])]
+        )
+    return load(memory, places[np.uintp(targets + pair[0])]), load(
+        memory, places[np.uintp(targets + pair[1])]
+    )
+
+
+@compiled
+def _added(sums: _Sums, numbers: Array, pair: _Pair, terms: int, j: int, lanes: Lanes) -> _Sums:
+    first = every_double(numbers[np.uintp(1 + pair[0] * terms + j)])
+    second = every_double(numbers[np.uintp(1 + pair[1] * terms + j)])
     return multiply_add(first, lanes, sums[0]), multiply_add(second, lanes, sums[1])
 
 
 @compiled
-def _keep(sums: _Sums, floor: Lanes, places: Array, target: int, memory: Array) -> None:
-    store(memory, places[target], maximum(floor, sums[0]))
-    store(memory, places[target + 1], maximum(floor, sums[1]))
+def _keep(sums: _Sums, floor: Lanes, places: Array, targets: int, pair: _Pair, memory: Array) -> None:
+    store(memory, places[np.uintp(targets + pair[0])], maximum(floor, sums[0]))
+    store(memory, places[np.uintp(targets + pair[1])], maximum(floor, sums[1]))
 
 
 @compiled

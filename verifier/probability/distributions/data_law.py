@@ -19,7 +19,7 @@ from verifier.probability.distributions.ball_noise import (
 )
 from verifier.probability.distributions.boxed import has_volume, product
 from verifier.probability.distributions.cut_ball import draw_in_cut_ball, tilts_for
-from verifier.probability.distributions.law import Cells, Closeness, Components, Draw, Pairs
+from verifier.probability.distributions.law import Cells, Closeness, Components, Pairs
 from verifier.probability.distributions.parameters import blocks
 from verifier.probability.distributions.row_law import RowLaw
 
@@ -43,6 +43,7 @@ class DataLaw(RowLaw):
         inside = bounds.contains(around.lower) & bounds.contains(around.upper)
         self._cut = self.norm != "inf" and not inside.all()
         self.divisible = self.moving & (not self._cut)
+        self.is_uniform_on_boxes = self.norm == "inf"
         self.draw_cost = 15 if self._cut else 1.5
         # Filled on demand. A tilt depends on its row alone, so threads that race write the same value.
         self._tilts = np.full(len(rows), np.nan)
@@ -118,22 +119,8 @@ class DataLaw(RowLaw):
                 x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)
         return Pairs(x, x_prime, np.ones(count, bool), part)
 
-    def compiled(self) -> Draw:
-        if self.norm != "inf":
-            return self.draw_anywhere
-        from verifier.engine.kernels.batches import draw_in_boxes, streams
-
-        def draw(count: int, rng: np.random.Generator) -> Pairs:
-            part, x_prime = rng.integers(self.parts, size=count), np.empty((count, self.closeness.size))
-            rooms, chosen = (
-                (self._room(part), np.arange(count)) if self._rooms is None else (self._rooms, part)
-            )
-            corners, sides = np.ascontiguousarray(rooms)
-            draw_in_boxes(streams(rng), corners, sides, chosen, x_prime)
-            return Pairs(self.pinned(part), x_prime, np.ones(count, bool), part)
-
-        draw(0, np.random.default_rng(0))  # compiles
-        return draw
+    def uniform_on(self, cells: Cells) -> Interval:
+        return cells.box.meet(self._bounds).meet(self._cube(self.pinned(cells.part)))
 
     def _cube(self, x: Array) -> Interval:
         return Interval(x - self.reach, x + self.reach)

@@ -41,9 +41,8 @@ class Latent(ABC):
     constant, so a lower bound on P(A) stays valid. z has entries for the midpoint, for x' - x, and one for its length.
     """
 
-    def __init__(self, law: BoxedLaw, midpoints: int) -> None:
-        self._law, self._moving = law, int(law.moving.sum())
-        self.size = midpoints + self._moving + 1
+    def __init__(self, midpoints: int, moving: int) -> None:
+        self.size = midpoints + moving + 1
         self.middle, self.step = slice(0, midpoints), slice(midpoints, self.size - 1)
 
     @abstractmethod
@@ -57,6 +56,50 @@ class Latent(ABC):
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
         """Returns a random factor for each importance weight, independent of z, to make up for rejected pairs."""
         return np.ones(len(part))
+
+
+class PointLatent(Latent):
+    """Maps standard normal numbers to single inputs, as pairs (x, x). Only the `varying` entries are random."""
+
+    def __init__(self, varying: Array) -> None:
+        super().__init__(int(varying.sum()), 0)
+        self._varying = varying
+
+    def _image(self, x: Array, log_weight: Array, pull: Callable[[Array], Array]) -> Image:
+        return Image(x, x, log_weight, lambda a, b: np.pad(pull((a + b)[:, self._varying]), ((0, 0), (0, 1))))
+
+
+class BoxPointLatent(PointLatent):
+    def __init__(self, boxes: Interval, shares: Array, varying: Array) -> None:
+        """The input is uniform on one of the disjoint `boxes`, which have the probabilities `shares`."""
+        super().__init__(varying)
+        self._boxes, self._log_weights = boxes, np.log(shares * len(shares))
+
+    def __call__(self, z: Array, part: Array) -> Image:
+        box, (shares, rate) = self._boxes[part], _evenly(z[:, self.middle])
+        x, half = box.lower / 2 + box.upper / 2, (box.upper / 2 - box.lower / 2)[:, self._varying]
+        x[:, self._varying] += half * shares
+        return self._image(x.clip(box.lower, box.upper), self._log_weights[part], lambda g: g * half * rate)
+
+
+class NormalPointLatent(PointLatent):
+    def __init__(self, mean: Array, cov: Array, varying: Array) -> None:
+        """`cov` is the covariance of the inputs that vary."""
+        super().__init__(varying)
+        self._mean, self._factor = mean, factor_of(cov)
+
+    def __call__(self, z: Array, part: Array) -> Image:
+        x = np.tile(self._mean, (len(z), 1))
+        x[:, self._varying] += times(self._factor, z[:, self.middle])
+        return self._image(x, np.zeros(len(z)), lambda g: times(self._factor.T, g))
+
+
+class PairLatent(Latent):
+    """Maps standard normal numbers to pairs whose difference lies in a ball."""
+
+    def __init__(self, law: BoxedLaw, midpoints: int) -> None:
+        self._law, self._moving = law, int(law.moving.sum())
+        super().__init__(midpoints, self._moving)
 
     def _in_ball(self, z: Array) -> tuple[Array, Array]:
         """Maps standard normal z to points t uniform in the unit ball. Also returns estimates of dt_i / dz_i."""
@@ -73,10 +116,12 @@ class Latent(ABC):
 
     def _pulled(self, of_middle: Array, of_step: Array, slope: Array) -> Array:
         law = self._law
-        return np.hstack([of_middle, (of_step * law.reach)[:, law.moving] * slope, np.zeros((len(slope), 1))])
+        return np.hstack(
+            [of_middle, (of_step * law.reach)[:, law.moving] * slope, np.zeros((len(of_step), 1))]
+        )
 
 
-class NormalLatent(Latent):
+class NormalLatent(PairLatent):
     def __init__(self, law: BoxedLaw, mean: Array, cov: Array, step_cov: Array) -> None:
         """`cov` is the covariance of the non-constant inputs, and `step_cov` of x' - x scaled to the unit ball."""
         super().__init__(law, len(cov))
@@ -106,7 +151,7 @@ class NormalLatent(Latent):
         return _solved(self._factor, (midpoint - self._mean)[None, self._law.divisible]).ravel()
 
 
-class UniformLatent(Latent):
+class UniformLatent(PairLatent):
     """Maps standard normal numbers to weighted close pairs of uniform inputs.
 
     A step t, uniform in the unit ball, has weight prod(1 - fill_i |t_i|) / Z. Here fill_i is input i's largest step
@@ -146,7 +191,7 @@ class UniformLatent(Latent):
         return z
 
 
-class DataLatent(Latent):
+class DataLatent(PairLatent):
     """Maps standard normal numbers to pairs (data row, nearby point). Some are rejected near the input bounds."""
 
     def __init__(self, law: BoxedLaw, bounds: Interval, *, cut: bool) -> None:
@@ -204,7 +249,7 @@ class DataLatent(Latent):
         return np.nan_to_num(steps, posinf=0, neginf=0), np.nan_to_num(slope, posinf=0, neginf=0), accepted
 
 
-class NoiseLatent(Latent):
+class NoiseLatent(PairLatent):
     """Maps standard normal numbers to pairs (data row, row with normal noise)."""
 
     def __init__(self, law: BoxedLaw) -> None:

@@ -128,6 +128,9 @@ class PairLaw(ABC):
     even: bool = False
     """Whether `mass` gives a box's probability itself, and that probability is spread uniformly over the box."""
 
+    is_uniform_on_boxes: bool = False
+    """Whether in each cell x' is uniform on the box that `uniform_on` returns, and x is the data row or equals x'."""
+
     parts: int = 1
     """The number of components of the distribution, such as data rows. The search starts from one box for each."""
 
@@ -163,6 +166,10 @@ class PairLaw(ABC):
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
         """Tightens bounds on an event's probability to the nearest values possible under this distribution."""
         return least, most
+
+    def uniform_on(self, cells: Cells) -> Interval:
+        """Returns the box on which x' is uniform in each cell. It has that meaning only if `is_uniform_on_boxes`."""
+        return cells.box
 
     def compiled(self) -> Draw:
         """Returns a faster, compiled `draw_anywhere` if there is one, else the plain one. It may load the compiler."""

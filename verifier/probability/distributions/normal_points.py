@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from verifier.probability.distributions.gaussian_steps import diagonal
 from verifier.probability.distributions.law import Cells, Components, Pairs
 from verifier.probability.distributions.normal_law import normal_noise, restricted
 from verifier.probability.distributions.points import PointLaw, alone
+
+if TYPE_CHECKING:
+    from verifier.probability.distributions.latent import Latent
 
 
 class NormalPoints(PointLaw):
@@ -28,6 +32,13 @@ class NormalPoints(PointLaw):
 
     def components(self) -> Components:
         return Components.of([1.0], partial(normal_noise, [self.moments], alone=True))
+
+    def latent(self) -> "Latent":
+        from verifier.probability.distributions.latent import NormalPointLatent  # SciPy is slow to import
+
+        return NormalPointLatent(
+            self._mean, restricted(self.moments[1], np.flatnonzero(self.divisible)), self.divisible
+        )
 
     def mass(self, cells: Cells) -> Interval:
         box = cells.box[:, self.divisible]

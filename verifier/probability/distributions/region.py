@@ -1,6 +1,7 @@
 """The uniform distribution of single inputs on a union of boxes, each optionally restricted by linear inequalities."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from verifier.probability.distributions.law import Cells, Components, Pairs
 from verifier.probability.distributions.parameters import LARGEST, blocks
 from verifier.probability.distributions.points import PointLaw, alone
 from verifier.probability.distributions.rejection import acceptance
+
+if TYPE_CHECKING:
+    from verifier.probability.distributions.latent import Latent
 
 Cuts = tuple[Array, Array]
 """Linear constraints (A, b) on the inputs, which keep the x with A x <= b."""
@@ -49,9 +53,15 @@ class RegionPoints(PointLaw):
         self._slack = gamma(len(self.support) + self.parts) * (4 + 4 * np.abs(logs).sum(axis=1).max())
         self._earlier = dict(self._overlaps())
         self.normalised = self.tight = self.even = not (self._cuts or self._earlier)
+        self.is_uniform_on_boxes = self.even
         if not self.normalised:
             refusal = f"the constraints on the inputs leave too little of their box ({{found}}); {_REMEDY}"
             acceptance(self._accepted_inputs, len(self.support), refusal)
+
+    def latent(self) -> "Latent | None":
+        from verifier.probability.distributions.latent import BoxPointLatent  # SciPy is slow to import
+
+        return BoxPointLatent(self._boxes, self._shares, self.divisible) if self.even else None
 
     def roots(self) -> Cells:
         return Cells(self._boxes, np.arange(self.parts))

@@ -8,7 +8,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from verifier.search.file_check import Comparison, FileCheck
 from verifier.search.targets.reading import UNKNOWN
-from verifier.search.violation_check import CheckResults, ViolationCheck
+from verifier.search.violation_check import CheckResults, Evaluated, ViolationCheck
 
 if TYPE_CHECKING:
     from verifier.properties.labels.question import Labels
@@ -32,6 +32,12 @@ class LabelCheck(ViolationCheck):
             excess[violates] = np.minimum(*margins)
         seconds = first.seconds * (y is None) + second.seconds
         return CheckResults(violates, ~known, excess, seconds)
+
+    def clears(self, pairs: Evaluated) -> Array:
+        assert pairs.rows is not None
+        first = self._question.read(pairs.rows, pairs.at_rows, quick=True).values[pairs.chosen]
+        second = self._question.decision.labels(Interval.around(pairs.outputs, pairs.error))
+        return np.asarray((first == second) & (first != UNKNOWN))
 
 
 class FileLabelCheck(FileCheck):

@@ -115,3 +115,13 @@ class Decision:
             return gap
         second, first = np.partition(outputs if self.kind == "argmax" else -outputs, -2, axis=1)[:, -2:].T
         return np.asarray(first - second)
+
+    def lead_over(self, labels: Array, outputs: Array) -> tuple[Array, Array]:
+        """Estimate by how much the best other label beats `labels[i]` in row i. Also return the gradient of that."""
+        if self.kind == "threshold":
+            signs = 1.0 - 2 * labels
+            return signs * (outputs[:, 0] - float(self.most)), signs[:, None]
+        sign, own = 1.0 if self.kind == "argmax" else -1.0, np.arange(self.outputs) == labels[:, None]
+        rivals = np.where(own, -np.inf, sign * outputs).argmax(axis=1)
+        weights = sign * (1.0 * (np.arange(self.outputs) == rivals[:, None]) - own)
+        return (weights * outputs).sum(axis=1), weights

@@ -18,7 +18,7 @@ from verifier.properties.labels.decision import Decision
 from verifier.properties.labels.witnesses import LabelWitnesses
 from verifier.search.question import WHOLE
 from verifier.search.targets.methods import start
-from verifier.search.targets.question import Goal, Reach
+from verifier.search.targets.question import Depth, Goal, Reach
 from verifier.search.targets.reading import UNKNOWN, Readings
 from verifier.search.targets.target import Target
 from verifier.search.violation_check import ViolationCheck
@@ -126,6 +126,9 @@ class Labels(Reach):
                 labels[own] = self.certain_labels(rows)[places]
         for label in np.unique(labels[labels != UNKNOWN]).tolist():
             yield _others(self.decision, label, len(self.units)), np.flatnonzero(labels == label)
+
+    def depth(self, x_prime: Array, y: Array, y_prime: Array) -> Depth:
+        return Depth(*self.decision.lead_over(self.decision.guess(y), y_prime))
 
     def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
         rows = None if self.norm == "inf" or WHOLE in parts else self.law.pinned(parts)

@@ -8,9 +8,10 @@ from domains.exact import rational
 from domains.interval import Interval
 from domains.rounding import Array
 from verifier.costs import priced
+from verifier.probability.distributions.parameters import blocks
 from verifier.search.file_check import Comparison, FileCheck
 from verifier.search.targets.reading import UNKNOWN
-from verifier.search.violation_check import CheckResults, ViolationCheck
+from verifier.search.violation_check import CheckResults, Evaluated, ViolationCheck
 
 if TYPE_CHECKING:
     from verifier.properties.specification.question import Unsafe
@@ -36,6 +37,17 @@ class UnsafeCheck(ViolationCheck):
             excess[violates] = target.depth(x[violates], found.outputs[violates])
         seconds = found.seconds + len(x) * self._rows_seconds
         return CheckResults(violates, found.values == UNKNOWN, excess, seconds)
+
+    def clears(self, pairs: Evaluated) -> Array:
+        target, boxes = self._question.target, pairs.boxes
+        hull = Interval(boxes.lower.min(axis=0), boxes.upper.max(axis=0))[None]
+        scores = target.enclosed(hull, Interval.around(pairs.outputs, pairs.error))
+        clauses, is_safe = target.meeting(hull, target.members)[1], np.ones(len(scores), bool)
+        for block in blocks(len(scores), len(clauses) * target.sides.shape[1]):
+            count = len(some := scores[block])
+            may = target.compare(some, clauses.repeat(count), np.tile(np.arange(count), len(clauses)))[1]
+            is_safe[block] = ~may.reshape(-1, count).any(axis=0)
+        return is_safe
 
 
 class FileUnsafeCheck(FileCheck):

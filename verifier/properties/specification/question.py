@@ -21,7 +21,7 @@ from verifier.properties.specification.checks import FileUnsafeCheck, UnsafeChec
 from verifier.properties.specification.witnesses import UnsafeWitnesses
 from verifier.search.targets.clauses import Clause, Row
 from verifier.search.targets.methods import start
-from verifier.search.targets.question import Goal, Reach
+from verifier.search.targets.question import Depth, Goal, Reach
 from verifier.search.targets.target import Target
 from verifier.search.violation_check import ViolationCheck
 
@@ -89,12 +89,19 @@ class Unsafe(Reach):
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
         """For each unsafe x, return the output coefficients of its clause's inequality with the least slack at x."""
-        target, outputs = self.target, self.evaluate(x)
-        places, clauses = target.meeting(Interval.point(x), target.members)
-        excess = target.excess(target.scores(x, outputs), clauses, places)
-        order, sides = np.argsort(-excess.max(axis=1), kind="stable"), np.zeros(len(x), int)
+        outputs = self.evaluate(x)
+        return -self.depth(x, outputs, outputs).of_outputs
+
+    def depth(self, x_prime: Array, y: Array, y_prime: Array) -> Depth:
+        """Return the slack of the tightest inequality in each input's best clause. It is -inf outside all boxes."""
+        target = self.target
+        places, clauses = target.meeting(Interval.point(x_prime), target.members)
+        excess = target.excess(target.scores(x_prime, y_prime), clauses, places)
+        order = np.argsort(-excess.max(axis=1), kind="stable")
+        sides, depths = np.zeros(len(x_prime), int), np.full(len(x_prime), -np.inf)
         sides[places[order]] = target.sides[clauses, excess.argmax(axis=1)][order]
-        return target.output_weights(sides)
+        depths[places[order]] = -excess.max(axis=1)[order]
+        return Depth(depths, -target.output_weights(sides), -target.input_weights(sides))
 
     def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
         """Draw about `count` points of the specification's input region, or none if ordinary sampling covers it."""

@@ -10,7 +10,7 @@ from verifier.costs import priced
 from verifier.engine.workers import Workers
 from verifier.probability.band import Band
 from verifier.probability.distributions.law import Draw
-from verifier.search.sampler import DRAWS_ALONE
+from verifier.search.chunks import DRAWS_ALONE
 from verifier.search.slopes.file_check import FileRatioCheck
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.ratios import Ratios, file_ratios, real_ratios, vague

@@ -13,6 +13,7 @@ from verifier.search.slopes.question import SlopeQuestion
 ALLOWANCE = 1e-3
 """A pair must exceed the bound by this fraction of k delta, as any float model breaks it by an ulp on a tiny step."""
 _STEPS, _ROOM = 64, 4
+_FEW_INPUTS = 16  # in the max norm, so many give most of the distance
 
 
 class FileRatioCheck(FileCheck):
@@ -39,6 +40,15 @@ class FileRatioCheck(FileCheck):
         broken, steps = ~np.isfinite(outputs).all(axis=(0, 2)), self._steps(x, x_prime)
         lower, upper = np.where(broken, np.inf, [jumps.lower / steps, jumps.upper / steps])
         return Interval(np.nan_to_num(lower, posinf=np.inf), np.nan_to_num(upper, nan=np.inf, posinf=np.inf))
+
+    def _unclear(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Array:
+        """Compare each jump with the distance on a few inputs only, which is at most the whole distance."""
+        question, some = self._question, np.flatnonzero(self._question.law.moving)[:_FEW_INPUTS]
+        with np.errstate(all="ignore"):
+            before, after = (self._runtime.rounded_at(end, some) for end in (x, x_prime))
+            steps = length((after - before) / question.units[some], question.norm)
+            jumps = length((np.abs(outputs[1] - outputs[0]) + 2 * gap) / question.output_units, question.norm)
+            return np.flatnonzero(~((jumps < question.k * steps) & np.isfinite(steps)))
 
     def _jumps(self, y: Interval, y_prime: Interval) -> Interval:
         change = Interval(y_prime.lower - y.upper, y_prime.upper - y.lower)

@@ -16,7 +16,14 @@ from verifier.engine.ibp import enclose
 from verifier.engine.rounding_errors import with_error
 from verifier.engine.zonotopes import Twin, propagate
 from verifier.search.slopes.question import SlopeQuestion
-from verifier.search.violation_check import EXACT_SECONDS, LARGE_GRAPH, PROBED, CheckResults, ViolationCheck
+from verifier.search.violation_check import (
+    EXACT_SECONDS,
+    LARGE_GRAPH,
+    PROBED,
+    CheckResults,
+    Evaluated,
+    ViolationCheck,
+)
 
 
 class RatioCheck(ViolationCheck):
@@ -50,6 +57,13 @@ class RatioCheck(ViolationCheck):
             return CheckResults.of_none()
         with np.errstate(all="ignore"):
             return self._by_graph(self._graph, x, x_prime, y, quick)
+
+    def clears(self, pairs: Evaluated) -> Array:
+        assert pairs.at_rows is not None
+        jump = np.abs(pairs.outputs - pairs.at_rows.T.take(pairs.chosen, axis=1).T)
+        most = length_above(jump + (2 * pairs.error + gamma(2) * jump), self._question.norm)
+        shortest = around_length(pairs.lengths, self._graph.input_size)[0]
+        return np.asarray(most <= down(self._question.k * shortest))
 
     def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None, quick: bool) -> CheckResults:
         outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])

@@ -11,9 +11,11 @@ from verifier.costs import priced
 from verifier.search.bounder import Finding
 from verifier.search.changes import for_changes
 from verifier.search.input_branching import InputBranching
+from verifier.search.rare.refuting import Refuting
 from verifier.search.state import Means, Strategy
 from verifier.search.strategies import (
     BACKGROUND,
+    FIRST_SAMPLES,
     LEADING,
     SAMPLING_ALONE,
     CellBranching,
@@ -24,6 +26,7 @@ from verifier.search.strategies import (
 )
 from verifier.search.tails import TailProofs
 from verifier.search.targets.changes import stays_safe
+from verifier.search.targets.guide import DepthGuide
 from verifier.search.targets.neuron_branching import branch_on_neurons
 from verifier.search.targets.pgd import attack
 from verifier.search.targets.question import Reach
@@ -53,9 +56,11 @@ def auto(state: ReachState) -> Iterator[None]:
     while samples and sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
         sampling.step()
         yield
+    can_refute = question.eps > 0 and not needs_proof
+    refuting: list[Strategy] = [Refuting(state, sampling, partial(DepthGuide, state))] if can_refute else []
     if not question.law.fills_balls:
         changes = for_changes(state, sampling, partial(stays_safe, question))
-        yield from schedule({tails: 0.0, **dict.fromkeys(changes, 0.0), sampling: 0.03})
+        yield from schedule({**dict.fromkeys([tails, *refuting, *changes], 0.0), sampling: 0.03})
         return
     # Splitting inputs pays only while they are few, whereas splitting neurons works with any number.
     cuts = 1.0 if question.dimension <= _FEW_INPUTS else 0.5 if question.dimension <= _SOME_INPUTS else 1 / 64
@@ -71,6 +76,7 @@ def auto(state: ReachState) -> Iterator[None]:
         delays[CellBranching(state, sampling)] = state.bounder.box_seconds
     if samples:
         delays[sampling] = 0.03
+    delays |= dict.fromkeys(refuting, 0.0)
     if not question.roots(by_rows=False).part.size:
         state.partition.clear()
         yield
@@ -109,7 +115,9 @@ class _Attempt:
     def share(self) -> float:
         if self._work is None or self._state.proof_failed:
             return 0.0
-        weight = 1.0 if self._spent < self._early else self._weight
+        # Where sampling can settle the question, an early attack is no more urgent than the first samples.
+        early = 1.0 if self._sampling.remaining == np.inf else FIRST_SAMPLES / LEADING
+        weight = early if self._spent < self._early else self._weight
         worthwhile = self._spent < _STAKE * weight * self._sampling.remaining
         return weight * (LEADING if worthwhile else BACKGROUND)
 

@@ -25,6 +25,14 @@ class Goal(NamedTuple):
     """If given, only the inputs inside this ball count."""
 
 
+class Depth(NamedTuple):
+    """An estimate of how deep each input lies in the unsafe set, negative outside it, and the gradients of that."""
+
+    value: Array
+    of_outputs: Array
+    of_inputs: Array | float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Reach(Question):
     """A property that can be violated only at an input that reaches an unsafe set (*target*), a union of polyhedra."""
@@ -43,6 +51,10 @@ class Reach(Question):
     @abstractmethod
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
         """Yield each unsafe set with the indices of the boxes to check against it. A box in no group stays unproved."""
+
+    @abstractmethod
+    def depth(self, x_prime: Array, y: Array, y_prime: Array) -> Depth:
+        """Estimate how far each pair is from violating, from x' and the outputs at both ends."""
 
     def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
         """Mark the boxes that are safe whatever the network does, such as those beyond delta from their data row."""

@@ -113,6 +113,14 @@ class Target(Clauses):
         signed: Array = np.vstack([weights, -weights])[sides]
         return signed
 
+    def input_weights(self, sides: Array) -> Array | float:
+        """Return the input coefficients of each linear form in `sides`, to float precision. 0 if no form has any."""
+        if True not in self._reads_inputs:
+            return 0.0
+        weights = self._node.operators[self._reads_inputs.index(True)].weights
+        signed: Array = np.vstack([weights, -weights])[sides]
+        return signed
+
     def meeting(self, boxes: Interval, own: Interval) -> tuple[Array, Array]:
         """Return the sorted index pairs (i, c) for which `boxes[i]` overlaps clause c's input box, `own[group[c]]`."""
         found = [(np.zeros(0, int), np.zeros(0, int))]

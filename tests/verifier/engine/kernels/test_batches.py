@@ -7,7 +7,6 @@ from scipy import stats
 from verifier.engine.kernels.batches import (
     STREAMS,
     draw_close,
-    draw_in_boxes,
     largest_beyond,
     longest_entries,
     streams,
@@ -24,18 +23,6 @@ def test_each_lane_is_the_generator_of_numpy():
         twin = np.random.SFC64()
         twin.state = twin.state | {"state": {"state": start[:, lane].copy()}}
         np.testing.assert_array_equal(found[:, lane], (twin.random_raw(40) >> np.uint64(12)) * 2.0**-52)
-
-
-@pytest.mark.parametrize("inputs", [1, 3, 130, 2500])
-def test_points_are_independent_and_uniform_on_their_boxes(inputs):
-    rng = np.random.default_rng(inputs)
-    corners, sides = rng.normal(size=(4, inputs)), rng.uniform(0.5, 2, (4, inputs))
-    chosen = rng.integers(4, size=30_000 // inputs + 3)
-    points = np.full((len(chosen), inputs), np.nan)
-    draw_in_boxes(streams(rng), corners, sides, chosen, points)
-    shares = ((points - corners[chosen]) / sides[chosen]).ravel()
-    assert stats.kstest(shares, "uniform").pvalue > 1e-4
-    assert len(np.unique(shares.round(13))) == len(shares)  # no random number serves twice
 
 
 @pytest.mark.parametrize("inputs", [1, 130, 2500])

@@ -1,8 +1,8 @@
 """Gradient ascent on the network's slope, with smoothed activations whose smoothing is annealed away."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,8 @@ from domains.rounding import TINY, Array
 from verifier.costs import priced
 from verifier.engine.gradients import Smoothed, aligned
 from verifier.probability.distributions.law import Pairs
+from verifier.search.rare.guide import Resumable, typical_spread
 from verifier.search.slopes.question import SlopeQuestion
-
-Found = TypeVar("Found")
-Resumable = Generator[float, None, Found]
-"""A generator that does a computation in steps, yields the estimated seconds of each, and returns its result."""
 
 _SCHEDULES = ((24, 3e-2), (64, 1e-4), (128, 1e-8))  # moves, and the last temperature
 _SCATTERS = 8
@@ -85,11 +82,8 @@ class GradientAscent:
         assert question.graph is not None, "only a graph in the IR has gradients"
         self._question, self._rng, law = question, rng, question.law
         self.pinned = law.around_rows
-        pairs = law.draw_anywhere(64, rng)
+        self._scales = typical_spread(question, rng)
         with np.errstate(all="ignore"):
-            spread = pairs.x_prime - pairs.x if self.pinned else pairs.x
-            scales = spread[pairs.accepted].std(axis=0) if pairs.accepted.sum() > 1 else question.units
-            self._scales = np.where(law.moving | law.divisible, np.nan_to_num(scales), 0.0)
             self.network = Smoothed(question.graph, self._scales)
 
     @property

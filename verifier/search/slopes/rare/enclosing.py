@@ -11,7 +11,7 @@ import numpy as np
 from domains.rounding import Array
 from verifier.engine.branch_and_bound import BestFirst, BranchAndBound
 from verifier.probability.distributions.tails import HalfSpace, Tails
-from verifier.search.slopes.rare.allowance import FEW_INPUTS, Allowance
+from verifier.search.rare.allowance import FEW_INPUTS, Allowance
 from verifier.search.slopes.rare.pieces import MOST_PIECES, Pieces, Steep
 from verifier.search.slopes.rare.strata import HalfSpaceStrata
 from verifier.search.slopes.state import SlopeState

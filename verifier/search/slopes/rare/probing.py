@@ -4,8 +4,9 @@ from itertools import count
 
 import numpy as np
 
-from verifier.search.slopes.rare.allowance import FEW_INPUTS
-from verifier.search.slopes.rare.climbing import GradientAscent, Resumable, Slopes
+from verifier.search.rare.allowance import FEW_INPUTS
+from verifier.search.rare.guide import Resumable
+from verifier.search.slopes.rare.climbing import GradientAscent, Slopes
 from verifier.search.slopes.state import SlopeState
 
 _STEP_SECONDS = 0.02

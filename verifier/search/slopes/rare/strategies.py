@@ -1,9 +1,12 @@
 """Chooses the rare-event strategies for a question."""
 
+from functools import partial
+
 from verifier.probability.distributions.change_law import ChangeLaw
+from verifier.search.rare.refuting import Refuting
 from verifier.search.slopes.rare.enclosing import Enclosing
+from verifier.search.slopes.rare.guide import RatioGuide
 from verifier.search.slopes.rare.probing import Probing
-from verifier.search.slopes.rare.refuting import Refuting
 from verifier.search.slopes.state import SlopeState
 from verifier.search.state import Strategy
 from verifier.search.strategies import Sampling
@@ -20,4 +23,4 @@ def for_rare_events(state: SlopeState, sampling: Sampling, seed: int, *, needs_p
         return [Probing(state, seed)]
     tails = question.law.tails() if question.eps > _LEAST_EPS else None
     enclosing: list[Strategy] = [] if tails is None else [Enclosing(state, sampling, tails)]
-    return enclosing if needs_proof else [*enclosing, Refuting(state, sampling, seed)]
+    return enclosing if needs_proof else [*enclosing, Refuting(state, sampling, partial(RatioGuide, state))]

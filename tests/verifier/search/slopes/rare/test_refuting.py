@@ -19,9 +19,11 @@ from tests.verifier.search.slopes.rare.questions import (
 from verifier.probability.betting import Bets
 from verifier.probability.confidence import Tally
 from verifier.probability.proposals import Block, Component, Proposal
-from verifier.search.slopes.rare.climbing import GradientAscent
-from verifier.search.slopes.rare.learning import Learner
-from verifier.search.slopes.rare.weighing import weighed_draws
+from verifier.search.rare.learning import Learner
+from verifier.search.rare.weighing import weighed_draws
+from verifier.search.replica import replica_of
+from verifier.search.settings import Settings
+from verifier.search.slopes.rare.guide import RatioGuide
 from verifier.search.slopes.violation_check import RatioCheck
 
 ROWS = np.array([[0, 1, 0.5, 0.02, 0.9, 0.3], [0.4, 0, 0, 1, 0.5, 0.6]])
@@ -35,7 +37,9 @@ def distribution(kind):
 
 def learned_proposal(asked, temperature, rng):
     latent = asked.law.latent()
-    learner = Learner(asked, latent, GradientAscent(asked, rng).network, rng)
+    learner = Learner(
+        asked, latent, RatioGuide(replica_of(asked, Settings(0.99, 0, 1, "sampling")), rng), rng
+    )
     component = finished(
         learner.learn(finished(learner.nearest(temperature))[0], temperature, 1e-30)
     ).component
@@ -51,7 +55,17 @@ def test_weighted_draws_from_any_proposal_follow_the_law(kind, norm):
     places = [p for p in (latent.middle, latent.step, slice(latent.size - 1, latent.size)) if p.stop]
     components = [
         Component(
-            part % law.parts, tuple(Block(p, rng.normal(size=p.stop - p.start) / 4, 0.9, 1.1) for p in places)
+            part % law.parts,
+            tuple(
+                Block(
+                    p,
+                    rng.normal(size=p.stop - p.start) / 4,
+                    0.9,
+                    1.1,
+                    np.linspace(0.9, 1.1, p.stop - p.start),
+                )
+                for p in places
+            ),
         )
         for part in range(3)
     ]

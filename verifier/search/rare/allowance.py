@@ -1,6 +1,6 @@
 """How much work a strategy may spend when it is unlikely to succeed."""
 
-from verifier.search.slopes.state import SlopeState
+from verifier.search.state import State
 from verifier.search.strategies import Sampling
 
 FEW_INPUTS = 6
@@ -13,7 +13,7 @@ _OUT_OF_REACH = 600.0  # estimated seconds of sampling
 class Allowance:
     """A strategy's time budget: the fraction `share` of the search's time so far, or more if no other can succeed."""
 
-    def __init__(self, state: SlopeState, sampling: Sampling, share: float, grant: float) -> None:
+    def __init__(self, state: State, sampling: Sampling, share: float, grant: float) -> None:
         self._state, self._sampling, self._share = state, sampling, share
         self.grant = grant
         """Seconds the strategy may spend regardless of work so far, up to `share` times the sampling time left."""
@@ -25,7 +25,7 @@ class Allowance:
     def covers(self, seconds: float) -> bool:
         state, remaining = self._state, self._sampling.remaining
         law = state.question.law
-        boxes_fail = state.proof_failed and law.moving.sum() > 2 * FEW_INPUTS and law.parts == 1
+        boxes_fail = state.proof_failed and state.question.dimension > 2 * FEW_INPUTS and law.parts == 1
         share = _LAST_RESORT if boxes_fail and remaining > _OUT_OF_REACH else self._share
         earned = share * (state.spent + state.sampler.spent)
         return self._spent + seconds <= max(earned, min(self.grant, self._share * remaining))
