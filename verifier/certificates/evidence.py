@@ -99,7 +99,9 @@ class Gatherer:
         shortfall = self._shortfall(left, limit(1))
         try:
             with suppress(StoppedError), polling(limit(1)):
-                if not by_tails(prop, listed[-1:] if law.rows is not None else listed, each).roots:
+                if not by_tails(
+                    self._question.pooled, listed[-1:] if law.rows is not None else listed, each
+                ).roots:
                     shortfall = "The checker's own tail bounds are not as tight as those of the search."
         except UndecidedError as reason:
             shortfall = str(reason)

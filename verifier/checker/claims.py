@@ -158,9 +158,11 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
     for number, cases in enumerate(claim["cases"]):
         check_solved(prop, solved.take(slice(number, number + 1)), cases, means.poll)
     check_bounded(prop, hulls.take(kinds == BOUNDED), means.each, means.poll)
-    excused = by_tails(prop, claim["tails"], means.each) if claim.get("tails") else Excused([], 0.0)
+    excused = (
+        by_tails(question.pooled, claim["tails"], means.each) if claim.get("tails") else Excused([], 0.0)
+    )
     if claim.get("amounts"):
-        excused = by_amounts(prop, question.eps, means.each, means.poll)
+        excused = by_amounts(question.pooled, question.eps, means.each, means.poll)
     if excused.probability > question.eps:
         raise RefusedError("its tail bounds add up to more than eps")
     kinds = np.where((kinds == OPEN) & np.isin(pieces.root, excused.roots), BOUNDED, kinds)

@@ -36,7 +36,8 @@ def component(law: Law, number: int) -> Component:
     if isinstance(law, Uniform) or (isinstance(law, OnRegions) and not law.is_cut):
         return _on_box(law, number, ends, lambda _: 0.0)
     if isinstance(law, Normal):
-        return Component(ends, law.lower[0], law.upper[0], law.mean, 0 * law.mean, law.std, is_normal=True)
+        box = law.lower[0], law.upper[0]
+        return Component(ends, *box, law.mean, 0 * law.mean, law.std, is_normal=True, is_independent=not ends)
     if isinstance(law, Mixture):
         return _of_mixture(law, number, ends)
     raise RefusedError("it gives tail bounds for a distribution that has none")
@@ -46,7 +47,10 @@ def _on_box(law: Law, number: int, log_weight: float, shortest: Callable[[float]
     lower, upper = law.lower[number], law.upper[number]
     drift = gamma(8) * np.maximum(-lower, upper)
     radius = above(upper / 2 - lower / 2 + drift)
-    return Component(log_weight, lower, upper, lower / 2 + upper / 2, drift, radius, shortest=shortest)
+    centre, is_alone = lower / 2 + upper / 2, law.rows is not None or not law.closeness.delta
+    return Component(
+        log_weight, lower, upper, centre, drift, radius, shortest=shortest, is_independent=is_alone
+    )
 
 
 def _room(law: Around, number: int) -> tuple[Array, Array]:
@@ -110,7 +114,16 @@ def _clipped_normal(law: Noisy, number: int) -> Component:
 
     ends, drift = (law.lower[number], law.upper[number]), MARGIN * law.reach + gamma(0) * np.abs(row)
     centre, log_weight = row + shift * law.reach, -log(len(law.rows))
-    return Component(log_weight, *ends, centre, drift, above(law.reach), is_normal=True, shortest=shortest)
+    return Component(
+        log_weight,
+        *ends,
+        centre,
+        drift,
+        above(law.reach),
+        is_normal=True,
+        shortest=shortest,
+        is_independent=True,
+    )
 
 
 def _of_mixture(law: Mixture, number: int, ends: float) -> Component:
@@ -127,7 +140,9 @@ def _of_mixture(law: Mixture, number: int, ends: float) -> Component:
         traces = [_trace_of_inverse(each, squares) for _, each in law.moments]
         log_weight, cov, step = float(np.max(traces)) / 4 * (1 + MARGIN), cov / 2, (law.reach, norm)
     scales = above(np.sqrt(np.diag(cov)))
-    return Component(log_weight, law.lower[0], law.upper[0], mean, 0 * mean, scales, True, cov, step)
+    is_diagonal = np.count_nonzero(cov) == np.count_nonzero(np.diag(cov))
+    box, is_independent = (law.lower[0], law.upper[0]), is_diagonal and not law.closeness.delta
+    return Component(log_weight, *box, mean, 0 * mean, scales, True, cov, step, is_independent=is_independent)
 
 
 def _trace_of_inverse(cov: Array, weights: Array) -> float:

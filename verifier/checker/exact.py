@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from frontends.ir import Affine, Array, Diagonal, Graph, Hinge, Scale, Step
+from frontends.ir import Affine, Array, Diagonal, Graph, Hinge, Maximum, Scale, Smooth, Softmax, Step
 from verifier.checker.rounding import rational
 
 _MOST_OPERATIONS = 2_000_000
@@ -53,14 +53,16 @@ def rational_graph(graph: Graph) -> Graph | None:
                 node = Affine((factor,), rational(np.zeros(node.size)))
             case Hinge(knot, below, above):
                 node = Hinge(rational(knot), rational(below), rational(above))
-            case _:
+            case Smooth() | Softmax() | Scale():
                 return None
         steps.append(Step(node, step.sources, step.shape))
     return Graph(graph.input_shape, tuple(steps))
 
 
 def evaluate(graph: Graph, points: Array) -> Array:
-    return graph.forward(rational(points), {Affine: Affine.__call__, Hinge: Hinge.__call__})
+    return graph.forward(
+        rational(points), {Affine: Affine.__call__, Hinge: Hinge.__call__, Maximum: Maximum.__call__}
+    )
 
 
 def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:

@@ -9,12 +9,12 @@ import numpy as np
 
 from frontends.ir import Array
 from verifier.checker import components
+from verifier.checker.lines import Forms
 from verifier.checker.noises import Changed
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.properties import Property
 from verifier.checker.rounding import TINY, above, gamma, length
 from verifier.checker.safety import Map
-from verifier.checker.substitution import Forms
 from verifier.checker.tails import MARGIN, Likely
 
 _NARROWEST, _AT_ONCE = 2.0**-36, 8
@@ -103,6 +103,9 @@ class _Hull:
         self._error = above(np.where(is_bent, self.upper - self.lower, 2 * error) + rounding)
         gaps = np.maximum(self.lower - row, row - self.upper).clip(min=0) / law.closeness.units
         self.shortest = float(length(gaps, law.closeness.norm) * (1 - MARGIN) - TINY)
+
+    def typical(self) -> Array:
+        return self._corners
 
     def most(self, forms: Forms, share: float) -> Array:
         return np.asarray(

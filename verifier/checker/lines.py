@@ -1,13 +1,17 @@
 """A line below and a line above each activation, on the range of its argument. A line that is NaN proves nothing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from frontends.ir import Array, Hinge, Smooth, Softmax
 from frontends.ir.smooth import ALLOWANCE
 from verifier.checker import points
 from verifier.checker.rounding import TINY, gamma
+
+Forms = Any
+"""Linear forms, one in each row of a NumPy array or of a SciPy sparse array."""
 
 _PIECES = 16
 
@@ -19,6 +23,10 @@ class Lines(NamedTuple):
     low: Array
     high_slope: Array
     high: Array
+
+
+def dense(forms: Forms) -> Array:
+    return np.asarray(forms.toarray() if sparse.issparse(forms) else forms)
 
 
 def hinge_slopes(node: Hinge, lower: Array, upper: Array) -> tuple[Array, Array]:

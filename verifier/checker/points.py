@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Graph, Hinge, Scale, Smooth, Softmax
+from frontends.ir import Affine, Array, Graph, Hinge, Maximum, Scale, Smooth, Softmax
 from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
 from verifier.checker.graphs import as_affine
 from verifier.checker.rounding import TINY, above, gamma
@@ -81,6 +81,7 @@ _RULES: dict[type, Callable[..., Near]] = {
     Affine: affine,
     Scale: lambda node, source: affine(as_affine(node), source),
     Hinge: _hinge,
+    Maximum: lambda node, source: Near(node(source.value), node(source.error)),
     Smooth: _smooth,
     Softmax: softmax,
 }

@@ -12,7 +12,9 @@ from verifier.checker import exact, norms, points
 from verifier.checker.boxes import Boxes, can_bound
 from verifier.checker.clauses import Clauses
 from verifier.checker.exact import Box, Row
+from verifier.checker.graphs import without_maxima
 from verifier.checker.laws import Law
+from verifier.checker.locality import analyses
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.points import Near
 from verifier.checker.rounding import TINY, above, gamma, length, rational
@@ -98,18 +100,16 @@ class Lipschitz(Property):
         return Bounded(gain <= self.k, boxes.unstable, boxes.influence)
 
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
-        bounds = Substitution(self.graph, inputs)
         if self.law.rows is not None:
-            lower, upper = bounds.outputs(both_ends=True)
             y = points.evaluate(self.graph, near(self.law.rows[[root]]))
-            jump = length(np.maximum(upper - y.lower, y.upper - lower), self._norm)
-            return bool(above(jump[0], len(lower)) <= self.k * shortest)
-        if not can_bound(self.graph):
+            ranges = (bounds.outputs(both_ends=True) for bounds in analyses(self.graph, inputs))
+            jumps = (length(np.maximum(high - y.lower, y.upper - low), self._norm) for low, high in ranges)
+            return any(above(jump[0], self.graph.output_size) <= self.k * shortest for jump in jumps)
+        if not can_bound(graph := without_maxima(self.graph)):
             raise UndecidedError("The model is too large for the checker's bounds.")
         boxes = Boxes(inputs.lower[None], inputs.upper[None], self.law.scales, self._norm)
-        return bool(
-            norms.gain_above(*boxes.changes(boxes.run(self.graph, bounds.ranges)), self._norm) <= self.k
-        )
+        run = boxes.run(graph, Substitution(graph, inputs).ranges)
+        return bool(norms.gain_above(*boxes.changes(run), self._norm) <= self.k)
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         jacobian = outputs[1:] * rational(self.law.scales)[:, None]
@@ -177,5 +177,7 @@ def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
 
 def misses(clauses: Clauses, inputs: Inputs) -> bool:
     """Whether no input satisfies a clause, within the set on which the bounds of `inputs` hold."""
-    least, _ = Substitution(clauses.graph, inputs).outputs(both_ends=False)
-    return bool(clauses.out_of_reach(inputs.lower[None], inputs.upper[None], least[None])[0])
+    leasts = (bounds.outputs(both_ends=False)[0] for bounds in analyses(clauses.graph, inputs))
+    return any(
+        clauses.out_of_reach(inputs.lower[None], inputs.upper[None], least[None])[0] for least in leasts
+    )

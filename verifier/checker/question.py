@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable
+from copy import copy
 from fractions import Fraction
+from functools import cached_property
 from math import inf, prod
 from typing import Any, Literal, NamedTuple
 
@@ -10,12 +12,12 @@ import numpy as np
 
 from frontends import vnnlib
 from frontends.data.pixels import ImageLayout
-from frontends.ir import Array
+from frontends.ir import Array, Maximum
 from frontends.network import Network
 from verifier.checker import marginals
 from verifier.checker.clauses import Clauses, OnRegions
 from verifier.checker.document import Record, attachment
-from verifier.checker.graphs import without_maxima
+from verifier.checker.graphs import with_pools, without_maxima
 from verifier.checker.labels import Labels
 from verifier.checker.laws import Around, Closeness, Law, Uniform
 from verifier.checker.noises import Changed, Noisy
@@ -35,6 +37,8 @@ class Question(NamedTuple):
     eps: float
     exhaustive: bool
     """Whether no pair at all may violate. That is stronger than eps = 0, which ignores sets of probability 0."""
+    pooled: Property
+    """The same property, on a graph that keeps the model's max pools. Only `is_safe_on` can use it."""
 
 
 class Reader:
@@ -67,13 +71,24 @@ class Reader:
         if self._network._graph is None:
             reasons = "; ".join(self._network._unsupported)
             raise UndecidedError(f"The model is outside the IR ({reasons}), so nothing can be derived again.")
-        found = self._kind.real(self._graph, self._law_of(number), *self._kind.parameters(self))
-        return Question(found, self._eps, self._exhaustive)
+        law, readers = self._law_of(number), (self, *self._with_pools)
+        found = [self._kind.real(each._graph, law, *self._kind.parameters(each)) for each in readers]
+        return Question(found[0], self._eps, self._exhaustive, found[-1])
 
     def on_file(self, number: int) -> Question:
         """Returns the question of claim `number`, about the ONNX file as onnxruntime runs it."""
         found = self._kind.in_file(self._network, self._law_of(number), *self._kind.parameters(self))
-        return Question(found, self._eps, self._exhaustive)
+        return Question(found, self._eps, self._exhaustive, found)
+
+    @cached_property
+    def _with_pools(self) -> tuple["Reader", ...]:
+        """A reader whose graph keeps the model's max pools, if it has any."""
+        graph, other = self._network._graph, copy(self)
+        if graph is None or not any(isinstance(step.node, Maximum) for step in graph.steps):
+            return ()
+        other._graph = with_pools(graph)
+        other._clauses = None if self._kind.clauses is None else self._kind.clauses(other)
+        return (other,)
 
     def _law_of(self, number: int) -> Law:
         stated, law = self._stated, self.law

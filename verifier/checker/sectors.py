@@ -8,9 +8,9 @@ import numpy as np
 from frontends.ir import Array, Graph, Hinge, Node, Smooth, Softmax
 from verifier.checker import points
 from verifier.checker.laws import Law
-from verifier.checker.lines import hinge_slopes, softmax_range
+from verifier.checker.lines import Forms, hinge_slopes, softmax_range
 from verifier.checker.rounding import TINY, above, gamma
-from verifier.checker.substitution import Forms, Substitution
+from verifier.checker.substitution import Substitution
 
 
 class Sectors(NamedTuple):
@@ -22,6 +22,9 @@ class Sectors(NamedTuple):
 class _Box:
     lower: Array
     upper: Array
+
+    def typical(self) -> Array:
+        return np.array([self.lower, self.upper])
 
     def most(self, forms: Forms, share: float) -> Array:
         rising, sizes = (forms + abs(forms)) / 2, abs(forms) @ np.maximum(-self.lower, self.upper)

@@ -12,18 +12,15 @@ import numpy as np
 from scipy import sparse
 
 from frontends.ir import Array
+from verifier.checker.lines import Forms, dense
 from verifier.checker.rounding import TINY, above, gamma, length
-from verifier.checker.substitution import Forms
 
 MARGIN = 1e-9
 """A relative error far above that of the special functions here, and of a sum of a million terms."""
 
-_BOX, _STEP = (
-    0.02,
-    0.03,
-)  # the shares of the probability for leaving the box, and for a step that is too short
+_BOX, _STEP = 0.02, 0.03  # shares of the probability: for leaving the box, and for too short a step
 _DUAL = {"inf": "1", "2": "2", "1": "inf"}
-_ROUNDS = 4
+_ROUNDS, _DRAWS = 4, 128
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,8 @@ class Component:
     """The half-axes and the norm of a ball of further moves, all of which the bounds must allow."""
     shortest: Callable[[float], float] = lambda _: 0.0
     """Takes K, and returns a distance from the data row that the input is within with chance at most exp(-K)."""
+    is_independent: bool = False
+    """Whether the entries are independent. If not, the bounds on linear forms hold for another reason."""
 
 
 class Likely:
@@ -56,23 +55,34 @@ class Likely:
         self.lower, self.upper = component.lower, component.upper
         if component.is_normal:
             moved = component.drift + (0 if component.step is None else component.step[0])
-            radius = above(component.scales * np.sqrt(2 * self._level(_BOX / 2 / len(moved))) + moved)
+            radius = above(component.scales * np.sqrt(2 * self.level(_BOX / 2 / len(moved))) + moved)
             self.lower = np.maximum(self.lower, np.nextafter(component.centre - radius, -np.inf))
             self.upper = np.minimum(self.upper, np.nextafter(component.centre + radius, np.inf))
-        self.shortest = component.shortest(self._level(_STEP))
+        self.shortest = component.shortest(self.level(_STEP))
+        variances = above(component.scales**2 / (1 if component.is_normal else 3))
+        self.variances = variances if component.is_independent else None
+        """The sub-Gaussian variance of each entry, if they are independent."""
+
+    def typical(self) -> Array:
+        own = self._of
+        steps = np.random.default_rng(0).uniform(-1, 1, (_DRAWS, len(own.centre))) * own.scales
+        return own.centre + steps * (3**0.5 if own.is_normal else 1)
 
     def most(self, forms: Forms, share: float) -> Array:
-        own, sizes, count = self._of, abs(forms), len(self.lower)
-        error = sizes @ (
-            gamma(count) * np.maximum(-self.lower, self.upper) + gamma(count) * np.abs(own.centre)
-        )
+        sizes, count = abs(forms), len(self.lower)
         rising = (forms + sizes) / 2
         worst = rising @ self.upper + (forms - rising) @ self.lower
-        reach = (self._normal if own.is_normal else self._uniform)(forms, self._level(share))
-        likely = forms @ own.centre + above(reach + sizes @ own.drift, count)
-        return np.asarray(np.fmin(worst, likely) + 2 * error + TINY)
+        worst += above(sizes @ (gamma(count) * np.maximum(-self.lower, self.upper)))
+        reach = (self._normal if self._of.is_normal else self._uniform)(forms, self.level(share))
+        return np.asarray(np.fmin(worst, self.mean(forms) + above(reach, count)))
 
-    def _level(self, share: float) -> float:
+    def mean(self, forms: Forms) -> Array:
+        """Bounds the mean of each form from above, with room for a few more roundings."""
+        own, count = self._of, len(self.lower)
+        error = abs(forms) @ (own.drift + gamma(count) * np.abs(own.centre))
+        return np.asarray(forms @ own.centre + above(error, count))
+
+    def level(self, share: float) -> float:
         """Returns K such that exp(-K) is this share of the probability, allowing for the component's weight."""
         return max(self._surprise - log(share), 0.0) * (1 + MARGIN) + MARGIN
 
@@ -81,11 +91,11 @@ class Likely:
         if own.covariance is None:
             variance = (forms * own.scales) ** 2 @ np.ones(count)
         else:
-            forms = _dense(forms)
+            forms = dense(forms)
             variance = (
                 np.vecdot(forms @ own.covariance, forms) + gamma(2 * count) * (abs(forms) @ own.scales) ** 2
             )
-        moved = 0 if own.step is None else length(_dense(forms) * own.step[0], _DUAL[own.step[1]])
+        moved = 0 if own.step is None else length(dense(forms) * own.step[0], _DUAL[own.step[1]])
         return np.asarray(np.sqrt(2 * level * above(variance, count)) + moved)
 
     def _uniform(self, forms: Forms, level: float) -> Array:
@@ -108,7 +118,3 @@ class Likely:
         rates = tilts[rows] * spans.data + TINY
         growth = summed(rates + np.log(-np.expm1(-2 * rates) / (2 * rates)))
         return np.asarray((level + growth + gamma(len(self.lower) + 64) * summed(1 + rates)) / tilts)
-
-
-def _dense(forms: Forms) -> Array:
-    return np.asarray(forms.toarray() if sparse.issparse(forms) else forms)
