@@ -157,8 +157,13 @@ def measure(question: Question, p: float, dtype: type, *, effort: float, patienc
     return record | {"verdict": verdict, "draws": run.draws, "seconds": seconds, "extrapolated": False}
 
 
-def twice_the_largest_ratio(question: Question, draws: int = 4096) -> float:
-    """Return twice the largest sampled ratio, to two digits: a rarely violated k, chosen without the verifier."""
+def largest_ratio(question: Question, draws: int) -> float:
+    """Return the largest |y' - y| / |x' - x| among about this many pairs, drawn with a fixed seed."""
     evaluate = evaluators(question.model, np.float32)["onnxruntime"](1)
     stream = Stream(question, evaluate, np.float32, 256, 2**32)
-    return float(f"{2 * max(stream().max() for _ in range(draws // 256)):.2g}")
+    return float(max(stream().max() for _ in range(draws // 256)))
+
+
+def twice_the_largest_ratio(question: Question, draws: int = 4096) -> float:
+    """Return twice the largest sampled ratio, to two digits: a rarely violated k, chosen without the verifier."""
+    return float(f"{2 * largest_ratio(question, draws):.2g}")

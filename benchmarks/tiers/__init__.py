@@ -30,6 +30,7 @@ from benchmarks.tiers import (
     size,
     slopes,
     synthesis,
+    tails,
     texts,
     throughput,
     vnncomp,
@@ -54,6 +55,7 @@ MAIN = {
     ),
     "wide": Tier(races.wide, race.line, lambda rows: race.speed_targets(rows, 5, 2.5), summary=race.summary),
     "images": Tier(races.images, race.line, races.image_targets, summary=race.summary),
+    "tails": Tier(tails.slopes, tails.slope_line, tails.slope_targets, tails.slope_summary),
     "eps": Tier(races.falling_eps, race.line, summary=race.summary),
     "overhead": Tier(overhead.measure, overhead.line, overhead.targets),
     "proof": Tier(proof.measure, proof.line, summary=proof.summary),
@@ -73,6 +75,7 @@ MAIN = {
 TIERS = MAIN | {
     "replay": Tier(replay.measure, replay.line, replay.targets),
     "slopes": Tier(slopes.measure, slopes.line, slopes.targets, slopes.summary),
+    "radii": Tier(tails.radii, tails.radius_line, tails.radius_targets, tails.radius_summary),
     "methods": Tier(methods.measure, methods.line, summary=methods.summary),
     "local": Tier(local.measure, local.line, local.targets),
     "certificates": Tier(certificates.measure, certificates.line, certificates.targets, certificates.summary),

@@ -15,8 +15,8 @@ from benchmarks.tables import Target
 
 
 def hard(options: Options) -> Iterator[Record]:
-    """Run the `sharp` and `rare` case groups. Each case may take a minute, so quick mode skips them."""
-    return map(_run, options.some(("sharp", "rare"), 0))
+    """Run the `sharp`, `rare` and `many` case groups. Each case may take a minute, so quick mode skips them."""
+    return map(_run, options.some(("sharp", "rare", "many"), 0))
 
 
 def earlier(options: Options) -> Iterator[Record]:

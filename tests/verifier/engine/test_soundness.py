@@ -23,7 +23,7 @@ from domains.rounding import gamma
 from domains.zonotope import Zonotope
 from frontends.ir import Hinge
 from frontends.ir.arrays import to_numpy
-from frontends.ir.rectify import rectified, with_relus
+from frontends.ir.rectify import rectified, with_relus, with_windows
 from tests.reference import (
     ALL_KINDS,
     PIECEWISE_LINEAR,
@@ -38,7 +38,7 @@ from tests.reference import (
 )
 from verifier.checker import boxes as checker_boxes
 from verifier.checker import points as checker_points
-from verifier.checker.graphs import without_maxima
+from verifier.checker.graphs import with_pools, without_maxima
 from verifier.checker.properties import near
 from verifier.checker.substitution import Substitution
 from verifier.checker.tails import Component, Likely
@@ -297,7 +297,7 @@ def checker_substitution(graph, boxes, rng, truth):
         centre, radius = boxes[box].centred()
         whole = Component(0.0, boxes.lower[box], boxes.upper[box], centre, gamma(4) * abs(centre), radius)
         with np.errstate(all="ignore"):  # at so small a probability, no tail bound is below the worst case
-            return Substitution(without_maxima(graph), Likely(whole, 1e-250)).outputs(both_ends=True)
+            return Substitution(with_pools(graph), Likely(whole, 1e-250)).outputs(both_ends=True)
 
     def claim(box, x, x_prime):
         assert np.isfinite(ranges(box)).all()
@@ -308,7 +308,7 @@ def checker_substitution(graph, boxes, rng, truth):
 
 def tail_bounds(graph, boxes, rng, truth):
     """At so high a surprise, not even a corner of a box of three inputs may be left out."""
-    bounds = TailBounds.of(with_relus(graph), UniformNoise.on(boxes), np.full(len(boxes), 500.0))
+    bounds = TailBounds.of(with_windows(graph), UniformNoise.on(boxes), np.full(len(boxes), 500.0))
     assert sum(bounds.build(map)) > 0
     ranges = bounds.outputs(np.arange(2 * graph.output_size))
     return lambda box, x, x_prime: assert_encloses(ranges[box], truth(x))

@@ -10,13 +10,13 @@ from scipy.special import ndtr
 
 import verifier
 from domains.interval import Interval
-from frontends.ir.rectify import with_relus
+from frontends.ir.rectify import with_windows
 from tests.models import chain
 from tests.reference import random_image_graph
 from tests.verifier.checker.forging import asking, forged
 from verifier import Data, Mixture, Normal, Uniform
 from verifier.checker import components as checker_components
-from verifier.checker.graphs import without_maxima
+from verifier.checker.graphs import with_pools
 from verifier.checker.question import Reader
 from verifier.checker.substitution import Substitution
 from verifier.checker.tails import Likely
@@ -72,7 +72,7 @@ def searchs_bounds(graph, name, probability):
     components = law_of(name).components()
     every = np.arange(len(components.weights))
     surprise = components.excess + np.log(components.weights * len(every) * 2 / probability)
-    bounds = TailBounds.of(with_relus(graph), components.noise(every), surprise)
+    bounds = TailBounds.of(with_windows(graph), components.noise(every), surprise)
     list(bounds.build(map))
     shortest = components.shortest(every, surprise) if components.shortest else 0 * surprise
     return bounds.outputs(np.arange(2 * graph.output_size)), shortest
@@ -83,7 +83,7 @@ def checkers_bounds(graph, name, probability):
     count = checker_components.count_of(law)
     with np.errstate(all="ignore"):
         sets = [Likely(checker_components.component(law, n), probability / count) for n in range(count)]
-        ends = [Substitution(without_maxima(graph), each).outputs(both_ends=True) for each in sets]
+        ends = [Substitution(with_pools(graph), each).outputs(both_ends=True) for each in sets]
     return Interval(*map(np.array, zip(*ends, strict=True))), np.array([each.shortest for each in sets])
 
 
@@ -167,7 +167,7 @@ def test_a_neuron_that_wakes_rarely_is_never_missed(row, low, high, neurons, tog
     assert (proved.verdict, proved.evidence) == ("holds", "proof")
     assert p <= proved.probability.upper
     noise = UniformNoise.on(Interval(np.full(shape, low), np.full(shape, high)))
-    bounds = TailBounds.of(with_relus(verifier.load(model)._graph), noise, np.array([-log(0.999 * p)]))
+    bounds = TailBounds.of(with_windows(verifier.load(model)._graph), noise, np.array([-log(0.999 * p)]))
     list(bounds.build(map))
     assert bounds.outputs(np.arange(2)).upper[0, 0] > 1e-3
 
