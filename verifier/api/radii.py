@@ -9,6 +9,7 @@ import numpy as np
 from domains.norms import length_above
 from frontends.network import Network
 from verifier.probability.distributions import Data
+from verifier.probability.distributions.change_law import ChangeLaw
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
 from verifier.properties.labels.decision import Decision
 from verifier.properties.labels.question import Labels
@@ -36,8 +37,10 @@ class LabelQuestions:
 
     @property
     def widest(self) -> float:
-        """The delta, to four digits, that admits every allowed pair. It may be infinite."""
+        """The delta, to four digits, that admits every allowed pair or is the largest change. It may be infinite."""
         data, law = self.distribution, self.law
+        if isinstance(law, ChangeLaw):
+            return law.change.limit
         if not law.fills_balls:
             return inf
         farthest = law.support.upper - law.support.lower

@@ -6,7 +6,7 @@ the changed images are convex combinations of those at the box's corners.
 
 from abc import ABC, abstractmethod
 from itertools import product
-from math import ceil
+from math import ceil, inf
 from typing import ClassVar
 
 import numpy as np
@@ -22,6 +22,9 @@ class Change(ABC):
 
     dimension: ClassVar[int] = 1
     """The number of amounts."""
+
+    limit: float = inf
+    """The largest value that `most` may have."""
 
     def __init__(self, most: float, units: Array, image: ImageLayout | None) -> None:
         self.most, self._units, self._image = most, units, image
@@ -70,8 +73,10 @@ class Brightness(_AlongLine):
 class Contrast(_AlongLine):
     """Multiplies each pixel's distance from the mean of its channel by 1 + the amount."""
 
+    limit = 1.0
+
     def __init__(self, most: float, units: Array, image: ImageLayout | None) -> None:
-        if most > 1:
+        if most > self.limit:
             raise InputError(
                 f"a change of contrast multiplies by 1 - delta to 1 + delta, and delta is {most:g}; give at most 1"
             )
@@ -107,7 +112,7 @@ class Shift(Change):
                 f"delta shifts by {most:g} pixels, and a side of the image has {side}; give less"
             )
         super().__init__(most, units, image)
-        self._places = image.places
+        self._places, self.limit = image.places, float(side)
 
     def steps(self, rows: Array, amounts: Array) -> Array:
         whole = np.floor(amounts).astype(int)

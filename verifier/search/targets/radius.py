@@ -62,7 +62,7 @@ class Radii:
     """
 
     def __init__(self, ask: Callable[[float, float], Reach], widest: float, settings: Settings) -> None:
-        """`ask` returns the question at (radius, eps). No radius above `widest` makes a difference."""
+        """`ask` returns the question at (radius, eps). No radius above `widest` is tried."""
         self._ask, self._widest = ask, widest
         self._settings = replace(settings, counterexamples=0, diagnose=False)
         self._searches = 0

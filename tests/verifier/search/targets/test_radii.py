@@ -156,3 +156,15 @@ def test_a_change_of_brightness_has_both_radii():
     (row,) = verifier.verify_local(SUM, rows, delta=0.01, eps=0.25, largest_radius=True, timeout=10).rows
     assert 1 / 1.011 <= row.safe_radius * SIZE <= 1 < row.unsafe_radius * SIZE <= 1.011
     assert 1.8 < row.radius_at_eps * SIZE <= 2
+
+
+@pytest.mark.parametrize(
+    ("noise", "delta", "sign", "level", "truth"),
+    [("contrast", 0.3, 1, 1.5, 0.8), ("shift", 2.1, -1, 0.5, 2.5)],
+)
+def test_the_search_for_a_radius_goes_up_to_the_largest_change(noise, delta, sign, level, truth):
+    """The label changes when the last pixel of a line passes the level. Four times delta is no possible change."""
+    image = verifier.Data(np.tile([0.0] * 5 + [1.0] * 3, (1, 8, 1)), noise=noise)
+    model = chain(([np.zeros(SIZE), sign * np.eye(SIZE)[7]], [0.0, -sign * level]))
+    (row,) = verifier.verify_local(model, image, delta=delta, largest_radius=True, workers=1).rows
+    assert truth / 1.011 <= row.safe_radius <= truth <= 1.001 * row.unsafe_radius
