@@ -55,7 +55,7 @@ def noise_curve(
         model=model,
         thresholds=found,
         stopped=stopped,
-        notes=tuple(dict.fromkeys(_notes(found, radii.trials, stopped))),
+        notes=tuple(dict.fromkeys(_notes(found, radii.trials, stopped, questions.widest))),
         arithmetic=arithmetic,
         work=replace(radii.work, seconds=clock.elapsed),
         function=function_of(arithmetic),
@@ -68,7 +68,9 @@ def _level(eps: float, held: Trial | None, violated: Trial | None) -> NoiseLevel
     return NoiseLevel(eps, delta, evidence, None if violated is None else violated.radius)
 
 
-def _notes(found: Sequence[NoiseLevel], trials: Sequence[Trial], stopped: Stop) -> Iterator[str]:
+def _notes(
+    found: Sequence[NoiseLevel], trials: Sequence[Trial], stopped: Stop, widest: float
+) -> Iterator[str]:
     if stopped == "interrupted":
         yield "The run was interrupted."
     elif missing := [each.eps for each in found if each.delta is None]:
@@ -79,6 +81,10 @@ def _notes(found: Sequence[NoiseLevel], trials: Sequence[Trial], stopped: Stop) 
             if least is not None and least.violates(least.eps)
             else "A longer --timeout, or a smaller --delta to start from, may find one."
         )
+    if stopped != "interrupted" and any(
+        each.delta is not None and each.delta < widest and each.violated is None for each in found
+    ):
+        yield "Where no delta is known to be violated, a much larger one may hold. A longer --timeout may find it."
     for each in found:
         if each.delta is not None and each.violated is not None and each.violated < each.delta:
             yield f"At eps {each.eps:g}, a delta below the one that holds is violated, as p does not rise with delta."

@@ -142,6 +142,19 @@ def test_both_radii_are_plotted_and_listed(answers):
     assert {"radius at eps", "safe up to"} <= {*document.texts("th")}
 
 
+@pytest.mark.parametrize(
+    ("radii", "words"),
+    [
+        ((0.0, 0.0, 0.0), "no radius was proved for 3 of 3 rows"),
+        ((0.0, 0.25, 0.5), "no radius was proved for 1 of 3 rows, and half are safe up to 0.25"),
+        ((0.125, 0.25, 0.5), "every row is safe up to 0.125, and half up to 0.25"),
+    ],
+)
+def test_a_radius_of_zero_is_reported_as_not_proved(answers, radii, words):
+    rows = (replace(row, safe_radius=each) for row, each in zip(answers["radii"].rows, radii, strict=True))
+    assert f"in the worst case, {words}" in read(replace(answers["radii"], rows=tuple(rows))).texts("dd")
+
+
 @pytest.mark.parametrize("kind", ["radii", "noise"])
 def test_radii_and_levels_of_noise_are_read_back_from_json(answers, kind):
     assert restored(json.loads(answers[kind].to_json())).to_json() == answers[kind].to_json()

@@ -44,7 +44,11 @@ def certified_facts(result: LocalResult) -> list[Entry]:
         which = "row" if len(radii) == question["rows"] else "row that was reached"
         least, middle = figures.below(min(radii)), figures.below(median(radii))
         case = "in the worst case, " * (question["eps"] > 0)
-        facts.append(("radius", f"{case}every {which} is safe up to {least}, and half up to {middle}"))
+        found = f"every {which} is safe up to {least}, and half up to {middle}"
+        if unproved := radii.count(0):
+            found = f"no radius was proved for {unproved:,} of {counted(len(radii), 'row')}"
+            found += f", and half are safe up to {middle}" * (median(radii) > 0)
+        facts.append(("radius", case + found))
     if radii := [row.radius_at_eps for row in result.rows if row.radius_at_eps is not None]:
         sampled = sum(row.radius_evidence == "statistical" for row in result.rows)
         ground = f"{sampled:,} of them statistical, at {figures.percent(question['confidence'])} confidence"

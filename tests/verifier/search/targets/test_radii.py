@@ -160,7 +160,7 @@ def test_a_change_of_brightness_has_both_radii():
 
 @pytest.mark.parametrize(
     ("noise", "delta", "sign", "level", "truth"),
-    [("contrast", 0.3, 1, 1.5, 0.8), ("shift", 2.1, -1, 0.5, 2.5)],
+    [("contrast", 0.3, 1, 1.5, 0.8), pytest.param("shift", 2.1, -1, 0.5, 2.5, marks=pytest.mark.slow)],
 )
 def test_the_search_for_a_radius_goes_up_to_the_largest_change(noise, delta, sign, level, truth):
     """The label changes when the last pixel of a line passes the level. Four times delta is no possible change."""
@@ -168,3 +168,13 @@ def test_the_search_for_a_radius_goes_up_to_the_largest_change(noise, delta, sig
     model = chain(([np.zeros(SIZE), sign * np.eye(SIZE)[7]], [0.0, -sign * level]))
     (row,) = verifier.verify_local(model, image, delta=delta, largest_radius=True, workers=1).rows
     assert truth / 1.011 <= row.safe_radius <= truth <= 1.001 * row.unsafe_radius
+
+
+@pytest.mark.parametrize(("noise", "is_open"), [("uniform", True), ("contrast", False)])
+def test_a_level_of_noise_with_nothing_known_above_it_has_a_note(monkeypatch, noise, is_open):
+    """No change of contrast alters a flat row, so the largest one holds."""
+    monkeypatch.setattr("verifier.search.targets.radius.Radii.refute", lambda *_: None)
+    rows = verifier.Data(ROWS[:1], noise=noise)
+    (curve,) = verifier.profile(SUM, property="label", inputs=rows, eps=1e-9, workers=1).noise_curves
+    assert any("a much larger one may hold" in note for note in curve.notes) == is_open
+    assert (curve.thresholds[0].delta < 1) == is_open
