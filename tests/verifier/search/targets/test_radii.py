@@ -156,3 +156,25 @@ def test_a_change_of_brightness_has_both_radii():
     (row,) = verifier.verify_local(SUM, rows, delta=0.01, eps=0.25, largest_radius=True, timeout=10).rows
     assert 1 / 1.011 <= row.safe_radius * SIZE <= 1 < row.unsafe_radius * SIZE <= 1.011
     assert 1.8 < row.radius_at_eps * SIZE <= 2
+
+
+@pytest.mark.parametrize(
+    ("noise", "delta", "sign", "level", "truth"),
+    [("contrast", 0.3, 1, 1.5, 0.8), pytest.param("shift", 2.1, -1, 0.5, 2.5, marks=pytest.mark.slow)],
+)
+def test_the_search_for_a_radius_goes_up_to_the_largest_change(noise, delta, sign, level, truth):
+    """The label changes when the last pixel of a line passes the level. Four times delta is no possible change."""
+    image = verifier.Data(np.tile([0.0] * 5 + [1.0] * 3, (1, 8, 1)), noise=noise)
+    model = chain(([np.zeros(SIZE), sign * np.eye(SIZE)[7]], [0.0, -sign * level]))
+    (row,) = verifier.verify_local(model, image, delta=delta, largest_radius=True, workers=1).rows
+    assert truth / 1.011 <= row.safe_radius <= truth <= 1.001 * row.unsafe_radius
+
+
+@pytest.mark.parametrize(("noise", "is_open"), [("uniform", True), ("contrast", False)])
+def test_a_level_of_noise_with_nothing_known_above_it_has_a_note(monkeypatch, noise, is_open):
+    """No change of contrast alters a flat row, so the largest one holds."""
+    monkeypatch.setattr("verifier.search.targets.radius.Radii.refute", lambda *_: None)
+    rows = verifier.Data(ROWS[:1], noise=noise)
+    (curve,) = verifier.profile(SUM, property="label", inputs=rows, eps=1e-9, workers=1).noise_curves
+    assert any("a much larger one may hold" in note for note in curve.notes) == is_open
+    assert (curve.thresholds[0].delta < 1) == is_open
