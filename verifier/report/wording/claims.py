@@ -8,7 +8,7 @@ from typing import Any
 from frontends.data.messages import counted
 from verifier.report.wording.figures import exact, percent
 from verifier.report.wording.layout import Entry
-from verifier.report.wording.properties import asks_chance, perturbed, verdict_claim
+from verifier.report.wording.properties import asks_chance, perturbed, uses_norm, verdict_claim
 from verifier.report.wording.verdicts import NORMS, decision_in_words, setting_facts
 from verifier.results import Function, LocalResult, Result
 
@@ -69,7 +69,7 @@ def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
     if asks_chance(question):
         scope = "Under another distribution, p may be quite different."
     facts: list[Entry] = [("inputs", f"{inputs[:1].upper()}{inputs[1:]}. {scope}")]
-    facts += [("distance", NORMS[question["norm"]])] if "norm" in question else []
+    facts += [("distance", NORMS[question["norm"]])] if uses_norm(question) else []
     facts += [("decision", decision_in_words(question))] if "decision" in question else []
     return facts + [fact for fact in settings if fact[0] != "inputs"]
 

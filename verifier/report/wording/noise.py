@@ -8,12 +8,11 @@ from verifier.report.wording.figures import exact, percent
 from verifier.report.wording.layout import Entry, Table, entries
 from verifier.report.wording.properties import perturbed
 from verifier.report.wording.verdicts import (
-    NORMS,
     assumption,
-    decision_in_words,
     file_in_words,
     head_in_words,
     setting_facts,
+    terms_in_words,
 )
 from verifier.results import NoiseCurve, NoiseLevel, Profile
 
@@ -33,8 +32,8 @@ def describe_noise(profile: Profile, paths: Sequence[str], words: Sequence[str])
 def noise_facts(profile: Profile) -> list[Entry]:
     question = profile.question
     meaning = (
-        f"p is the chance that {perturbed(question, 'pair')} get different labels ({NORMS[question['norm']]}; "
-        f"decision {decision_in_words(question)}){assumption(profile)}. The verdicts for a model are all right at "
+        f"p is the chance that {perturbed(question, 'pair')} get different labels{terms_in_words(question)}"
+        f"{assumption(profile)}. The verdicts for a model are all right at "
         f"once, at {percent(profile.confidence)} confidence. Each is about its own delta, and not about smaller ones."
     )
     return [("question", meaning), *setting_facts(question), *(("note", note) for note in profile.notes)]

@@ -40,7 +40,7 @@ _NOISES = {
     "normal": "with normal noise of deviation {delta}",
     "brightness": "with a change of brightness of up to {delta}",
     "contrast": "with a change of contrast of up to {delta}",
-    "shift": "shifted by up to {delta} pixels",
+    "shift": "with a shift, in pixels, of up to {delta}",
 }
 _UNSAFE = "input is unsafe, as {specification[name]} defines it"
 
@@ -81,6 +81,11 @@ def wording_of(question: Mapping[str, Any]) -> Wording:
 def asks_chance(question: Mapping[str, Any]) -> bool:
     """Return whether the question is about the probability of a violation, and not about the worst case."""
     return bool(question["eps"]) or wording_of(question).worst_case_question is None
+
+
+def uses_norm(question: Mapping[str, Any]) -> bool:
+    """Return whether the norm matters. It does not for labels under noise that fills no ball."""
+    return "norm" in question and ("decision" not in question or _perturbations(question) is _BALLS)
 
 
 def bare_question(question: Mapping[str, Any]) -> str:

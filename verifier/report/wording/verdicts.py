@@ -7,7 +7,7 @@ from frontends.data.messages import counted, listed
 from verifier.report.wording import figures
 from verifier.report.wording.failures import counterexample_facts, failure_facts, input_name
 from verifier.report.wording.layout import Entry, entries
-from verifier.report.wording.properties import asks_chance, bare_question, wording_of
+from verifier.report.wording.properties import asks_chance, bare_question, uses_norm, wording_of
 from verifier.results import ASSUMED, Evidence, Probability, Profile, Result, Stop
 
 NORMS = {"inf": "max norm", "2": "2-norm", "1": "1-norm"}
@@ -118,9 +118,14 @@ def probability_in_words(result: Result) -> str:
 
 
 def question_in_words(question: Mapping[str, Any]) -> str:
-    terms = [NORMS[question["norm"]]] if "norm" in question else []
+    return bare_question(question) + terms_in_words(question)
+
+
+def terms_in_words(question: Mapping[str, Any]) -> str:
+    """Return the question's norm and decision rule in brackets, after a space, or "" if it has neither."""
+    terms = [NORMS[question["norm"]]] if uses_norm(question) else []
     terms += [f"decision {decision_in_words(question)}"] if "decision" in question else []
-    return bare_question(question) + f" ({'; '.join(terms)})" * bool(terms)
+    return f" ({'; '.join(terms)})" * bool(terms)
 
 
 def setting_facts(question: Mapping[str, Any]) -> list[Entry]:
