@@ -36,16 +36,20 @@ def wide(options: Options) -> Iterator[Record]:
 
 def images(options: Options) -> Iterator[Record]:
     for question in (*map(around_rows, options.some(list(NETWORKS), 2)), around_windows()):
-        for eps, limit in options.some(((1e-4, 60), (1e-5, 10), (1e-6, 5))):
-            yield race(replace(question, eps=eps), limit, options)
+        for eps in options.some((1e-4, 1e-5, 1e-6)):
+            yield race(replace(question, eps=eps), 60, options)
 
 
 def image_targets(rows: Sequence[Record]) -> list[Target]:
-    runs = [row["ours"] for row in rows if row["eps"] == 1e-4]
+    runs = [row["ours"] for row in rows]
     decided = sum(run["verdict"] != "unknown" and run["seconds"] <= 60 for run in runs)
     measured = f"{decided} of {len(runs)}; longest {tables.duration(max(run['seconds'] for run in runs))}"
-    in_time = Target("all decided at eps = 1e-4 within 60 s", measured, decided == len(runs))
-    return [in_time, slowest_target(rows, 1)]
+    targets = [Target("all decided within 60 s", measured, decided == len(runs))]
+    for kind, is_lstm in (("image networks", False), ("the LSTM", True)):
+        if own := [row for row in rows if (row["name"] == "LSTM") == is_lstm]:
+            slowest = slowest_target(own, 1)
+            targets.append(slowest._replace(claim=f"{kind}: {slowest.claim}"))
+    return targets
 
 
 def falling_eps(options: Options) -> Iterator[Record]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _CHUNK_SECONDS = 0.015
 _FILE_BATCH, _FILE_NUMBERS = 256, 1 << 20  # the file runs in batches only if a task has enough draws
-_CACHED_NUMBERS = 1 << 18  # larger arrays of draws are slow to allocate
+_CACHED_NUMBERS = 1 << 17  # larger arrays of draws are slow to allocate
 _NORMALISER_ALPHA = 0.1  # the share of alpha for estimating the normaliser Z, where that is not known
 _WORTH_COMPILING = 1.5  # seconds of sampling in NumPy; a tenth as many once bounds have loaded the compiler
 

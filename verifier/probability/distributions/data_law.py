@@ -111,9 +111,10 @@ class DataLaw(RowLaw):
         x_prime = np.empty_like(x)
         for block in blocks(*x.shape):
             if self.norm == "inf":
-                lower, width = self._room(part[block]) if self._rooms is None else self._rooms[:, part[block]]
-                width *= rng.random(width.shape)
-                np.add(lower, width, out=x_prime[block])
+                own, shares = part[block], rng.random(out=x_prime[block])
+                lower, width = self._room(own) if self._rooms is None else self._rooms.take(own, axis=1)
+                shares *= width
+                shares += lower
             else:
                 steps = self.scaled(self._steps(x[block], part[block], rng))
                 x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)

@@ -30,7 +30,7 @@ from verifier.search.strategies import (
     sample_file,
     schedule,
 )
-from verifier.search.tails import TailProofs
+from verifier.search.tails import TailProofs, has_many_inputs
 
 _QUICK_SECONDS = 0.15
 _PAPER_SECONDS, _PAPER_UNSTABLE, _PAPER_CELLS = 20.0, 24, 4096
@@ -44,7 +44,9 @@ def auto(state: SlopeState) -> Iterator[None]:
         return
     sampling = Sampling(state, can_settle=question.eps > 0 and not settings.needs_proof)
     sampling.step()
-    quick = float(np.clip(sampling.remaining / 100, _QUICK_SECONDS / 4, _QUICK_SECONDS))
+    is_long_shot = question.law.around_rows and has_many_inputs(question)  # one box spans all the rows
+    least = _QUICK_SECONDS / (32 if is_long_shot else 4)
+    quick = float(np.clip(sampling.remaining / 100, least, _QUICK_SECONDS))
     if not state.witnesses.found and state.slopes.quickly(question.law.support, quick) <= question.k:
         state.partition.clear()
     yield
