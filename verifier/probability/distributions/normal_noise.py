@@ -10,7 +10,7 @@ from domains.rounding import UNIT, Array, gamma, padded, up
 from verifier.engine.crown.noise import NormalNoise
 from verifier.probability.distributions.boxed import within
 from verifier.probability.distributions.latent import Latent, NoiseLatent
-from verifier.probability.distributions.law import Cells, Closeness, Components, Pairs
+from verifier.probability.distributions.law import Cells, Closeness, Components, Draw, Pairs
 from verifier.probability.distributions.row_law import RowLaw
 
 _LEVELS = np.arange(385) / 64  # in deviations: the lengths at which the distribution of a step is tabulated
@@ -40,6 +40,21 @@ class NormalNoiseLaw(RowLaw):
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         return self._around(rng.integers(self.parts, size=count), rng)
+
+    def compiled(self) -> Draw:
+        from verifier.engine.kernels.batches import streams
+        from verifier.engine.kernels.normals import add_noise
+
+        limits = np.array(np.broadcast_arrays(self.reach, self._bounds.lower, self._bounds.upper), np.float64)
+
+        def draw(count: int, rng: np.random.Generator) -> Pairs:
+            part = rng.integers(self.parts, size=count)
+            x_prime = np.empty_like(x := self.pinned(part))
+            add_noise(streams(rng), rng, limits, x, x_prime)
+            return Pairs(x, x_prime, np.ones(count, bool), part)
+
+        draw(0, np.random.default_rng(0))  # compiles
+        return draw
 
     def latent(self) -> Latent:
         return NoiseLatent(self)
