@@ -81,7 +81,8 @@ def _in_ball(law: Around, number: int) -> Component:
     limits = np.where(is_near, far, near)
     leaving = (2 * np.exp(-(size + 2) * limits**2 / 2))[limits < 1 + MARGIN].sum() * (1 + MARGIN)
     leaving *= bool((near < 1 + MARGIN).any())
-    halvings = (is_near & (near > 0) & (near < 1 + MARGIN)).sum()
+    is_inside = (law.bounds[0] < row) & (row < law.bounds[1])  # `near` may have underflowed to 0
+    halvings = (is_near & is_inside[law.moving] & (near < 1 + MARGIN)).sum()
     log_weight = halvings * log(2) - np.log(max(1 - leaving, 0.0)) - log(len(law.rows))
     mean = exp(lgamma(size / 2 + 1) - lgamma(size / 2 + 1.5)) / sqrt(pi)
     shift = mean * law.reach * (1.0 * (row == law.bounds[0]) - (row == law.bounds[1]))

@@ -292,3 +292,11 @@ def test_a_row_that_is_left_out_or_given_too_little_stays_open(certificate, tail
 def test_a_list_that_is_too_generous_or_malformed_is_refused(certificate, tails):
     with pytest.raises(verifier.InputError, match="refused"):
         outcome(certificate, listing(tails))
+
+
+@pytest.mark.parametrize("bounds_of", [searchs_bounds, checkers_bounds])
+def test_a_row_that_is_a_hair_from_a_bound_has_its_ball_cut(bounds_of, monkeypatch):
+    """The gap underflows in units of delta. Nearly all steps go up, so the inputs' sum is usually about 18."""
+    monkeypatch.setitem(LAWS, "hair", (Data(np.full((1, SIZE), 5e-324), bounds=(0, 100)), "2", 4.0))
+    ranges, _ = bounds_of(verifier.load(chain((np.ones((1, SIZE)), [0.0])))._graph, "hair", 0.3)
+    assert ranges.upper[0, 0] > 20

@@ -30,7 +30,7 @@ def shortest_in_ball(size: int, surprise: Array) -> Array:
     return np.exp(-surprise / size) * (1 - _ERROR)
 
 
-def ball_excess(room: Interval) -> Array:
+def ball_excess(room: Interval, is_on_bound: Array) -> Array:
     """Bound the logarithm of the factor by which cutting the unit 2-norm ball to `room` raises its density.
 
     An entry on a bound does not count, since `in_ball` folds it. Any other entry that is near a bound stays inside for
@@ -42,7 +42,7 @@ def ball_excess(room: Interval) -> Array:
     # The entries' magnitudes are independent of their signs. They exceed a length r with chance <= 2 exp(-r^2 / 2 v).
     lengths = np.where(is_near, far, near)
     leaving = np.where(lengths < 1, 2 * np.exp(-np.square(lengths / deviation) / 2), 0.0).sum(axis=1)
-    halvings = (is_near & (near > 0)).sum(axis=1)
+    halvings = (is_near & ~is_on_bound).sum(axis=1)  # `near` may have underflowed to 0
     with np.errstate(divide="ignore"):
         excess: Array = halvings * math.log(2) - np.log((1 - leaving * (1 + _ERROR)).clip(min=0))
     return excess * (1 + _ERROR) + _ERROR

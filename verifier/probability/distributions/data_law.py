@@ -58,7 +58,9 @@ class DataLaw(RowLaw):
             return None
         excess, every = np.zeros(self.parts), np.arange(self.parts)
         for block in blocks(*self._rows.shape) if self._cut else ():
-            excess[block] = ball_excess(self._allowed_steps(self.pinned(every[block])))
+            x = self.pinned(every[block])
+            is_on_bound = (x == self._bounds.lower) | (x == self._bounds.upper)
+            excess[block] = ball_excess(self._allowed_steps(x), is_on_bound[:, self.moving])
         return Components(np.full(self.parts, up(1 / self.parts)), self._noise, excess, self._shortest)
 
     def _noise(self, part: Array) -> Noise:
