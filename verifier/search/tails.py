@@ -5,7 +5,7 @@ from math import log
 
 import numpy as np
 
-from domains.rounding import Array, padded
+from domains.rounding import Array, gamma
 from verifier.costs import priced
 from verifier.engine.crown.noise import shared
 from verifier.probability.distributions.law import Components
@@ -148,7 +148,7 @@ class TailProofs:
             if len(batch):
                 return
         state.tails |= tails
-        state.partition.limit(float(padded(np.array(state.partition.aside + spare), 8)))
+        state.partition.limit((state.partition.aside + spare) * (1 + gamma(8)))
 
     @property
     def _batch_size(self) -> int:

@@ -300,3 +300,10 @@ def test_a_row_that_is_a_hair_from_a_bound_has_its_ball_cut(bounds_of, monkeypat
     monkeypatch.setitem(LAWS, "hair", (Data(np.full((1, SIZE), 5e-324), bounds=(0, 100)), "2", 4.0))
     ranges, _ = bounds_of(verifier.load(chain((np.ones((1, SIZE)), [0.0])))._graph, "hair", 0.3)
     assert ranges.upper[0, 0] > 20
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_proof_reaches_an_eps_below_the_allowance_for_underflow(rows):
+    inputs = Data(np.full((rows, 100), -3.3), noise="normal")
+    result = verifier.verify(half_space(100, 0), eps=1e-200, inputs=inputs, timeout=5, **ON_HALF_SPACES)
+    assert (result.verdict, result.evidence) == ("holds", "proof")
