@@ -31,7 +31,9 @@ def by_tails(prop: Property, listed: Any, each: Map) -> Excused:
     """Tries to prove, for each [component, probability] in `listed`, that its violations are at most so likely."""
     law, count = prop.law, components.count_of(prop.law)
     budgets = {number: float(probability) for number, probability in listed}
-    if not (set(budgets) <= set(range(count)) and all(1e-280 < budget <= 1 for budget in budgets.values())):
+    # To NumPy, an index of true or false is a mask.
+    are_parts = all(type(number) is int and 0 <= number < count for number in budgets)
+    if not (are_parts and all(1e-280 < budget <= 1 for budget in budgets.values())):
         raise RefusedError(
             "a tail bound is for no part of the distribution, or its probability is out of range"
         )

@@ -307,3 +307,9 @@ def test_a_proof_reaches_an_eps_below_the_allowance_for_underflow(rows):
     inputs = Data(np.full((rows, 100), -3.3), noise="normal")
     result = verifier.verify(half_space(100, 0), eps=1e-200, inputs=inputs, timeout=5, **ON_HALF_SPACES)
     assert (result.verdict, result.evidence) == ("holds", "proof")
+
+
+@pytest.mark.parametrize("number", [False, True, 0.0])
+def test_only_a_whole_number_names_a_part(certificate, number):
+    with pytest.raises(verifier.InputError, match="no part of the distribution"):
+        outcome(certificate, listing([[number, 1e-10]]))
