@@ -12,7 +12,7 @@ from verifier.checker import components
 from verifier.checker.lines import Forms
 from verifier.checker.noises import Changed
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
-from verifier.checker.properties import Property
+from verifier.checker.properties import Lipschitz, Property
 from verifier.checker.rounding import TINY, above, gamma, length
 from verifier.checker.safety import Map
 from verifier.checker.tails import MARGIN, Likely
@@ -40,8 +40,10 @@ def by_tails(prop: Property, listed: Any, each: Map) -> Excused:
 
     def holds(number: int) -> bool:
         part, budget = components.component(law, number), budgets[number]
-        is_light = part.log_weight < log(budget) - MARGIN
-        return is_light or prop.is_safe_on(inputs := Likely(part, budget), number, inputs.shortest)
+        if part.log_weight < log(budget) - MARGIN:  # too light to matter
+            return True
+        inputs = Likely(part, budget, with_step=isinstance(prop, Lipschitz) and law.rows is not None)
+        return prop.is_safe_on(inputs, number, inputs.shortest)
 
     proved = [number for number, found in zip(budgets, each(holds, list(budgets)), strict=True) if found]
     probability = nextafter(fsum(budgets[number] for number in proved), 2) if proved else 0.0

@@ -39,7 +39,7 @@ from verifier.checker.rounding import TINY, above, gamma
 
 _MOST_OPERATIONS, _BLOCK_NUMBERS = 1 << 27, 1 << 22
 _SPARSE = 1 / 8  # forms with more of their entries set are quicker as dense arrays
-_HIDDEN, _OUTPUTS = 0.55, 0.4  # the shares of a set's probability. The rest is for its box.
+_HIDDEN, _OUTPUTS = 0.55, 0.43  # the shares of a set's probability. The rest is for its box.
 _PROBES = 32  # windows, which show how far a bound on a lead is from its mean
 _USUAL_REACH = 0.7  # deviations. The line below a maximum matters at typical inputs, and not at extreme ones.
 _MATRICES: WeakKeyDictionary[Linear, Forms] = WeakKeyDictionary()

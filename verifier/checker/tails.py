@@ -18,7 +18,7 @@ from verifier.checker.rounding import TINY, above, gamma, length
 MARGIN = 1e-9
 """A relative error far above that of the special functions here, and of a sum of a million terms."""
 
-_BOX, _STEP = 0.02, 0.03  # shares of the probability: for leaving the box, and for too short a step
+_BOX, _STEP = 0.02, 1 / 8  # shares of the probability: for leaving the box, and for too short a step
 _DUAL = {"inf": "1", "2": "2", "1": "inf"}
 _ROUNDS, _DRAWS = 4, 128
 
@@ -50,15 +50,17 @@ class Component:
 class Likely:
     """Bounds on forms of one component of a distribution, which all hold except on pairs of this `probability`."""
 
-    def __init__(self, component: Component, probability: float) -> None:
+    def __init__(self, component: Component, probability: float, *, with_step: bool = True) -> None:
+        """`with_step` spends a part of the probability on `shortest`. All other shares are of the rest."""
         self._of, self._surprise = component, component.log_weight - log(probability)
+        self.shortest = component.shortest(self.level(_STEP)) if with_step else 0.0
+        self._surprise -= log(1 - _STEP * with_step)
         self.lower, self.upper = component.lower, component.upper
         if component.is_normal:
             moved = component.drift + (0 if component.step is None else component.step[0])
             radius = above(component.scales * np.sqrt(2 * self.level(_BOX / 2 / len(moved))) + moved)
             self.lower = np.maximum(self.lower, np.nextafter(component.centre - radius, -np.inf))
             self.upper = np.minimum(self.upper, np.nextafter(component.centre + radius, np.inf))
-        self.shortest = component.shortest(self.level(_STEP))
         variances = above(component.scales**2 / (1 if component.is_normal else 3))
         self.variances = variances if component.is_independent else None
         """The sub-Gaussian variance of each entry, if they are independent."""

@@ -313,3 +313,12 @@ def test_a_proof_reaches_an_eps_below_the_allowance_for_underflow(rows):
 def test_only_a_whole_number_names_a_part(certificate, number):
     with pytest.raises(verifier.InputError, match="no part of the distribution"):
         outcome(certificate, listing([[number, 1e-10]]))
+
+
+@pytest.mark.parametrize("name", ["rows", "rows in 2-balls", "clipped normal noise"])
+def test_the_checker_bounds_the_length_of_a_step_as_well_as_the_search(name):
+    """With few inputs, the shortest likely step depends strongly on its share of eps."""
+    components, chance = law_of(name).components(), 1e-3
+    searched = components.shortest(np.arange(1), np.array([-log(chance / 8)]))
+    part = checker_components.component(checkers_law(name), 0)
+    assert Likely(part, chance / len(ROWS)).shortest >= 0.999 * searched[0] > 0
