@@ -292,3 +292,33 @@ def test_a_row_that_is_left_out_or_given_too_little_stays_open(certificate, tail
 def test_a_list_that_is_too_generous_or_malformed_is_refused(certificate, tails):
     with pytest.raises(verifier.InputError, match="refused"):
         outcome(certificate, listing(tails))
+
+
+@pytest.mark.parametrize("bounds_of", [searchs_bounds, checkers_bounds])
+def test_a_row_that_is_a_hair_from_a_bound_has_its_ball_cut(bounds_of, monkeypatch):
+    """The gap underflows in units of delta. Nearly all steps go up, so the inputs' sum is usually about 18."""
+    monkeypatch.setitem(LAWS, "hair", (Data(np.full((1, SIZE), 5e-324), bounds=(0, 100)), "2", 4.0))
+    ranges, _ = bounds_of(verifier.load(chain((np.ones((1, SIZE)), [0.0])))._graph, "hair", 0.3)
+    assert ranges.upper[0, 0] > 20
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_proof_reaches_an_eps_below_the_allowance_for_underflow(rows):
+    inputs = Data(np.full((rows, 100), -3.3), noise="normal")
+    result = verifier.verify(half_space(100, 0), eps=1e-200, inputs=inputs, timeout=5, **ON_HALF_SPACES)
+    assert (result.verdict, result.evidence) == ("holds", "proof")
+
+
+@pytest.mark.parametrize("number", [False, True, 0.0])
+def test_only_a_whole_number_names_a_part(certificate, number):
+    with pytest.raises(verifier.InputError, match="no part of the distribution"):
+        outcome(certificate, listing([[number, 1e-10]]))
+
+
+@pytest.mark.parametrize("name", ["rows", "rows in 2-balls", "clipped normal noise"])
+def test_the_checker_bounds_the_length_of_a_step_as_well_as_the_search(name):
+    """With few inputs, the shortest likely step depends strongly on its share of eps."""
+    components, chance = law_of(name).components(), 1e-3
+    searched = components.shortest(np.arange(1), np.array([-log(chance / 8)]))
+    part = checker_components.component(checkers_law(name), 0)
+    assert Likely(part, chance / len(ROWS)).shortest >= 0.999 * searched[0] > 0
