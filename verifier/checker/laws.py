@@ -15,6 +15,8 @@ from verifier.checker import norms
 from verifier.checker.outcomes import Poll, UndecidedError
 from verifier.checker.rounding import above, length, rational, sum_above
 
+_PLAIN_TRIES = 8
+
 
 @dataclass(frozen=True)
 class Closeness:
@@ -104,6 +106,28 @@ class Law:
         return length(steps / closeness.units, closeness.norm) <= closeness.delta * self.stretch
 
 
+def _in_cut_ball(low: Array, high: Array, *, power: int, rng: Generator, poll: Poll) -> Array:
+    """Draws a uniform point from the part of the unit 1-norm or 2-norm ball in each box. The boxes must contain 0.
+
+    A proposal s has a density proportional to exp(-rate * sum of |s|^power) on the box, and is accepted in inverse
+    proportion to that. So any rate is right, and it may follow the earlier proposals, to bring s near the sphere.
+    """
+    from scipy.special import erf, erfinv  # slow to import
+
+    mass, inverse = (erf, erfinv) if power == 2 else (lambda t: -np.expm1(-t), lambda m: -np.log1p(-m))
+    points, left = np.empty(low.shape), np.arange(len(low))
+    rates = np.full(len(low), low.shape[1] / power)
+    while len(left):
+        poll()
+        scale = rates[:, None] ** (1 / power)
+        masses = rng.uniform(-mass(-low[left] * scale), mass(high[left] * scale))
+        points[left] = tried = np.sign(masses) * inverse(np.abs(masses)) / scale
+        sizes = (np.abs(tried) ** power).sum(axis=1)
+        is_kept = (sizes <= 1) & (rng.exponential(size=len(left)) >= rates * (1 - sizes))
+        left, rates = left[~is_kept], (rates * np.sqrt(sizes.clip(1 / 4, 4)))[~is_kept]
+    return points
+
+
 def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
     """Calls the `sources` in turn until there are `count` samples. All must sample the same distribution, i.i.d."""
     found: list[Array] = []
@@ -133,14 +157,20 @@ class Around(Law):
         picked = rng.choice(roots, count)
         x, lower, upper = self.rows[picked], self.lower[picked], self.upper[picked]
         x_prime = (lower + (upper - lower) * rng.random(x.shape)).clip(lower, upper)
-        while len(again := np.flatnonzero(~self._fits_ball(x_prime - x) & (self.closeness.norm != "inf"))):
-            poll()
+        again = np.flatnonzero(~self._fits_ball(x_prime - x) & (self.closeness.norm != "inf"))
+        for _ in range(_PLAIN_TRIES if len(again) else 0):
             steps, at, low, high = self._in_ball(len(again), rng), x[again], lower[again], upper[again]
             # The ball is symmetric, so where a row lies on a bound, the half beyond it can be folded back.
             tried = at + np.where(at == low, np.abs(steps), np.where(at == high, -np.abs(steps), steps))
             inside = ((tried >= low) & (tried <= high)).all(axis=1)
-            x_prime[again[inside]] = tried[inside]
-        return x, x_prime
+            x_prime[again[inside]], again = tried[inside], again[~inside]
+        if len(again):
+            at, reach = np.ix_(again, self.moving), self.reach[self.moving]
+            room = ((end[at] - x[at]) / reach for end in (lower, upper))
+            x_prime[at] = x[at] + reach * _in_cut_ball(
+                *room, power=int(self.closeness.norm), rng=rng, poll=poll
+            )
+        return x, x_prime.clip(lower, upper)
 
     def admits(self, x: Array, x_prime: Array) -> bool:
         same = np.flatnonzero((self.rows == x.astype(float)).all(axis=1))

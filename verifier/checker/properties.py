@@ -104,7 +104,8 @@ class Lipschitz(Property):
             y = points.evaluate(self.graph, near(self.law.rows[[root]]))
             ranges = (bounds.outputs(both_ends=True) for bounds in analyses(self.graph, inputs))
             jumps = (length(np.maximum(high - y.lower, y.upper - low), self._norm) for low, high in ranges)
-            return any(above(jump[0], self.graph.output_size) <= self.k * shortest for jump in jumps)
+            allowed = min(self.k * shortest, float(np.finfo(float).max))  # so that no overflow is within it
+            return any(above(jump[0], self.graph.output_size) <= allowed for jump in jumps)
         if not can_bound(graph := without_maxima(self.graph)):
             raise UndecidedError("The model is too large for the checker's bounds.")
         boxes = Boxes(inputs.lower[None], inputs.upper[None], self.law.scales, self._norm)

@@ -127,5 +127,6 @@ def _rounded_up(value: float) -> str:
 def duration(seconds: float) -> str:
     for size, unit in ((31_557_600, "years"), (86_400, "days"), (3_600, "hours"), (60, "minutes")):
         if seconds >= 2 * size:
-            return f"{float(f'{seconds / size:.2g}'):,.0f} {unit}"
+            count = float(f"{seconds / size:.2g}")
+            return f"{count:,.0f} {unit}" if count < 1e9 else f"{count:g} {unit}"
     return f"{max(seconds, 2):.0f} seconds"

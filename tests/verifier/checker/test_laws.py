@@ -15,6 +15,7 @@ from tests.verifier.probability.distributions.subjects import (
     closeness,
 )
 from verifier.checker.document import parsed
+from verifier.checker.laws import Around, Closeness
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.pieces import Pieces
 from verifier.checker.question import Reader
@@ -99,3 +100,30 @@ def test_doubtful_pairs_count_against_both_sides():
     assert Tally(10_000, hits=100).shows_above(1e-3, 0.01)
     assert not Tally(10_000, doubtful=100).shows_below(1e-3, 0.01)
     assert not Tally(10_000, doubtful=100).shows_above(1e-3, 0.01)
+
+
+def around(row, norm, delta=1.0):
+    close = Closeness(delta, norm, np.ones(len(row)), np.zeros(len(row), bool))
+    return Around(row[None], np.zeros(len(row)), np.ones(len(row)), close, "")
+
+
+@pytest.mark.parametrize("norm", ["1", "2"])
+def test_a_ball_that_is_nearly_all_cut_off_is_drawn_uniformly(norm):
+    rng, row = np.random.default_rng(0), np.array([0.01, 0.05, 0.0, 0.98, 0.002, 0.9, 0.03])
+    x, x_prime = around(row, norm, 0.7).draw(np.zeros(1, int), 4000, rng, lambda: None)
+    steps = rng.uniform(np.maximum(-row, -0.7), np.minimum(1 - row, 0.7), (3_000_000, len(row)))
+    steps = steps[np.linalg.norm(steps, int(norm), axis=1) <= 0.7]
+    ours, theirs = (np.column_stack([s, np.linalg.norm(s, int(norm), axis=1)]) for s in (x_prime - x, steps))
+    assert len(steps) > 1000
+    assert stats.ks_2samp(ours, theirs).pvalue.min() > 1e-4
+
+
+@pytest.mark.parametrize("norm", ["1", "2"])
+def test_hundreds_of_inputs_near_a_bound_take_few_tries(norm):
+    polls = iter(range(3000))
+    law = around(np.full(400, 0.002), norm)
+    x, x_prime = law.draw(np.zeros(1, int), 50, np.random.default_rng(0), lambda: next(polls))
+    lengths = np.linalg.norm(x_prime - x, int(norm), axis=1)
+    assert x_prime.min() >= 0
+    assert lengths.min() > 0.95
+    assert lengths.max() <= 1 + 1e-12

@@ -15,7 +15,8 @@ def test_each_input_is_normal_about_its_row_and_then_clipped(is_compiled):
     law = Data(ROWS, bounds=(0, 1), noise="normal")._pair_law(closeness(3, 0.1, "inf", UNITS, [2]))
     rng = np.random.default_rng(0)
     pairs = (law.compiled() if is_compiled else law.draw_anywhere)(40_000, rng)
-    assert (pairs.x == ROWS[pairs.part]).all() and (pairs.x_prime[:, 2] == pairs.x[:, 2]).all()
+    assert (pairs.x == ROWS[pairs.part]).all()
+    assert (pairs.x_prime[:, 2] == pairs.x[:, 2]).all()
     assert pairs.part.mean() == pytest.approx(0.5, abs=0.01)
     expected = rng.normal(pairs.x, 0.1 * UNITS).clip(0, 1)
     for row, column in np.ndindex(2, 2):
