@@ -45,8 +45,8 @@ def auto(state: SlopeState) -> Iterator[None]:
     sampling = Sampling(state, can_settle=question.eps > 0 and not settings.needs_proof)
     sampling.step()
     is_long_shot = question.law.around_rows and has_many_inputs(question)  # one box spans all the rows
-    least = _QUICK_SECONDS / (128 if is_long_shot else 4)
-    quick = float(np.clip(sampling.remaining / 100, least, _QUICK_SECONDS))
+    stake = 1 / 16 if is_long_shot else 1
+    quick = float(np.clip(stake * sampling.remaining / 100, stake * _QUICK_SECONDS / 4, _QUICK_SECONDS))
     if not state.witnesses.found and state.slopes.quickly(question.law.support, quick) <= question.k:
         state.partition.clear()
     yield
