@@ -73,7 +73,7 @@ def speed_targets(rows: Sequence[Record], mean: float, least: float | None = Non
 def slowest_target(rows: Sequence[Record], least: float, scope: str = "") -> Target:
     """Return the target that no row is under `least` times as fast as Monte Carlo. `scope` says what was left out."""
     worst = min(rows, key=speed_up)
-    measured = f"{_qualified(speed_up(worst), rows)} ({worst['name']}){scope}"
+    measured = f"{_qualified(speed_up(worst), [worst])} ({worst['name']}){scope}"
     met = all(our_seconds(row) for row in rows) and speed_up(worst) >= least
     return Target(f"no case under {least:,} times", measured, met, bool(scope))
 
