@@ -84,6 +84,10 @@ def supply(page, request):
             _tables()
         case "distributions.md":
             onnx.save(chain(([[1, 1, 1]], [0]), "Relu"), "model.onnx")
+        case "tail-bounds.md":
+            folder = request.getfixturevalue("shared") / "data"
+            np.savez("digits.npz", np.load(folder / "mnist/mnist_test.npz")["images"][:100])
+            shutil.copy(folder / "nets/mnistfc/mnist-net_256x2.onnx", ".")
         case "testing.md":
             return {"--out suite.toml": "--out suite.toml --python under_test:predict"}
         case "texts.md":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from domains.interval import Interval
@@ -51,8 +52,9 @@ def replica_of(question: Question, settings: Settings) -> State:
     state, _ = question.start(Means(settings, Workers(ThreadPoolExecutor(1), clock), clock, ExitStack()))
     if question.graph is None:
         return state
-    # On objects of its own, since the state must not use compiled code before the search does.
-    Chunks(question, question.checks()[0], state.workers, seed=0, kept=1, quick=True).compile()
+    # On a copy, since a question caches its evaluator, and the state must not use compiled code before the search does.
+    copy = replace(question)
+    Chunks(copy, copy.checks()[0], state.workers, seed=0, kept=1, quick=True).compile()
     if settings.method == "auto":
         state.prepare()
     return state
