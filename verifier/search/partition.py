@@ -216,7 +216,10 @@ class Partition:
         self._draw_from(records)
 
     def _draw_from(self, records: Array) -> None:
-        """Sample from these boxes from now on, unless the whole distribution is nearly as good: it is quicker."""
+        """Sample from these boxes from now on, if their probability is well below that of the other ways to sample.
+
+        Those are the whole distribution, which is quicker to draw from, and any strata that `offer` has accepted.
+        """
         total = float(records["mass"].sum()) * (1 + gamma(len(records)))
         if 0 < total < min(0.9 * self._law.total, self._rival):
             self.strata = Strata(self._law, total, records)

@@ -138,7 +138,7 @@ def test_an_answer_about_a_file_that_changed_meanwhile_is_not_kept():
 def test_the_status_is_the_gravest_of_the_rows(capsys):
     text = (
         "model,eps,k,delta,timeout,memory\ndouble.onnx,0.1,3,0.1,,\nwave.onnx,1e-15,3,0.1,0.2,\n"
-        "double.onnx,0.1,1,0.1,,\ndouble.onnx,0.1,4,0.1,,1MB\nlost.onnx,0.1,3,0.1,,"
+        "double.onnx,0.1,1,0.1,,\nwave.onnx,1e-15,3,0.1,,1MB\nlost.onnx,0.1,3,0.1,,"
     )
     Path("jobs.csv").write_text(text)
     assert main(["batch", "jobs.csv"]) == 2

@@ -90,7 +90,10 @@ LOWER, UPPER, VALUE_SIZE, DIFFERENCE_SIZE, VALUE_ERROR, DIFFERENCE_ERROR, CENTRE
 
 @compiled
 def name_inputs(centre: Array, reach: Array, scales: Array, slack: float, state: State) -> int:
-    """Make each input a variable of the affine functions in `state`. Return 1 + inputs, or -1 if a value is huge."""
+    """Set up the variables of the affine functions in `state`: number 0 is the constant 1, and 1 + i is input i.
+
+    Return the number of variables, or -1 if an input's magnitude or scale is not below HUGE.
+    """
     symbols = state.symbols
     symbols[0, MIDDLE], symbols[0, SPREAD], symbols[0, SIZE], symbols[0, STEP_SIZE] = 1.0, 0.0, 1.0, 0.0
     for i in range(len(centre)):

@@ -60,7 +60,8 @@ def of_change(
 ) -> Tester:
     """Build a tester that measures how much `change`, applied to each input window, alters the forecast's RMSE.
 
-    `limit` maps the threshold's value to a bound on the overall RMSE change. An upper bound also applies per window.
+    `limit` takes the threshold's value, and returns the allowed range of the RMSE's change over all windows. If that
+    range has a maximum, each single window must stay within the range too.
     """
 
     def limits(task: Task) -> list[Limit]:
