@@ -20,6 +20,7 @@ class Visitor:
         self.tab.goto(web.link)
 
     def check(self):
+        self.tab.wait_for_load_state()  # a page that reloads itself may show its text before it has its style
         assert self.tab.evaluate("document.documentElement.scrollWidth") == 360, self.tab.url
         assert (self.tab.locator("main script, #x, main img:not([src^='data:'])").count(), self.faults) == (
             0,
