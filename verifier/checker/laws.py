@@ -158,7 +158,10 @@ class Around(Law):
         x, lower, upper = self.rows[picked], self.lower[picked], self.upper[picked]
         x_prime = (lower + (upper - lower) * rng.random(x.shape)).clip(lower, upper)
         again = np.flatnonzero(~self._fits_ball(x_prime - x) & (self.closeness.norm != "inf"))
-        for _ in range(_PLAIN_TRIES if len(again) else 0):
+        for _ in range(_PLAIN_TRIES):
+            if not len(again):
+                break
+            poll()
             steps, at, low, high = self._in_ball(len(again), rng), x[again], lower[again], upper[again]
             # The ball is symmetric, so where a row lies on a bound, the half beyond it can be folded back.
             tried = at + np.where(at == low, np.abs(steps), np.where(at == high, -np.abs(steps), steps))

@@ -1,4 +1,4 @@
-"""Draws normal noise around data rows, several times as fast as NumPy, by the ziggurat of Marsaglia and Tsang (2000).
+"""Draws normal noise around data rows by the ziggurat of Marsaglia and Tsang (2000).
 
 The area under half of the bell curve is covered by layers of equal area. A point of a random layer nearly always lies
 where the layer above is as wide, and so under the curve. That test is vectorised, and the rest are settled one by one.
@@ -12,10 +12,8 @@ from domains.rounding import Array
 from verifier.engine.kernels.batches import STREAMS, uniforms
 from verifier.engine.kernels.compiler import compiled
 
-_LAYERS, _EDGE = (
-    256,
-    3.6541528853610088,
-)  # with the tail starting at this edge, the top layer ends at the peak
+_LAYERS = 256
+_EDGE = 3.6541528853610088  # with the tail starting here, the top layer ends at the peak
 
 
 def _widths() -> Array:

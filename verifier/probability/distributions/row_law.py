@@ -22,7 +22,7 @@ class RowLaw(BoxedLaw):
         self._rows, self._bounds, self.parts = rows, bounds, len(rows)
 
     def pinned(self, part: Array) -> Array:
-        return self._rows.take(part, axis=0).astype(np.float64, copy=False)
+        return self._rows[part].astype(np.float64, copy=False)
 
     def roots(self) -> Cells:
         return self.rows_as_cells(np.arange(self.parts))
