@@ -133,14 +133,14 @@ class Interval:
         return Interval.outward(lower, upper)._except(zero_below, zero_above, Interval.point(np.zeros(())))
 
     def through(
-        self, function: Callable[[Array], Array], turns: Sequence[float], allowance: float
+        self, function: Callable[[Array], Array], turns: Sequence[Array], allowance: float
     ) -> "Interval":
-        """Bounds an elementwise function on the interval. `turns` lists the points at which it has local extrema.
+        """Bounds an elementwise function on the interval. `turns` are points of it that include all local extrema.
 
         The function as computed must be within `allowance` times (1 + |result|) of the true one.
         """
         with np.errstate(all="ignore"):
-            places = [self.lower, self.upper, *(np.clip(turn, self.lower, self.upper) for turn in turns)]
+            places = [self.lower, self.upper, *turns]
             values = np.array([function(place) for place in places])
             least, most = values.min(axis=0), values.max(axis=0)
             return Interval.outward(least - allowance * (1 + abs(least)), most + allowance * (1 + abs(most)))

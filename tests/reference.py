@@ -20,9 +20,11 @@ from frontends.ir import (
     Gather,
     Hinge,
     Maximum,
+    Product,
     Scale,
     Smooth,
     Softmax,
+    Staircase,
 )
 
 mp = mpmath.mp.clone()
@@ -36,9 +38,27 @@ SMOOTH = {
     "silu": lambda t: t / (1 + mp.exp(-t)),
     "gelu": lambda t: t * mp.ncdf(t),
     "gelu_tanh": lambda t: t / (1 + mp.exp(-2 * mp.sqrt(2 / mp.pi) * (t + mp.mpf("0.044715") * t**3))),
+    "erf": mp.erf,
+    "exp": mp.exp,
+    "log": mp.log,
+    "sin": mp.sin,
+    "cos": mp.cos,
+    "guard": lambda t: 0 * t,
+}
+STAIRS = {"floor": mp.floor, "round": mp.nint, "step": lambda t: mp.mpf(t > 0)}
+POWERS = {"square": 2.0, "cube": 3.0, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0, "power": 1.25}
+PRODUCTS = {
+    "product": (4, 1, 1, 1),
+    "matrix_product": (1, 2, 2, 2),
+    "dot": (2, 1, 2, 1),
+    "outer": (2, 2, 1, 2),
 }
 PIECEWISE_LINEAR = ("relu", "hinge", "maximum", "residual", "quotient")
-ALL_KINDS = (*PIECEWISE_LINEAR, "convolution", "root", "softmax", "log_softmax", *SMOOTH)
+ACTIVATIONS = ("sigmoid", "tanh", "softplus", "elu", "silu", "gelu", "gelu_tanh")
+WITH_SECTORS = (*PIECEWISE_LINEAR, "convolution", "root", "softmax", "log_softmax", *ACTIVATIONS, "erf")
+"""The kinds of layer whose slopes are bounded everywhere, as the semidefinite bound needs."""
+CONTINUOUS = (*WITH_SECTORS, "exp", "log", "sin", "cos", "guard", *POWERS, *PRODUCTS)
+ALL_KINDS = (*CONTINUOUS, *STAIRS)
 
 
 def precise(values):
@@ -84,8 +104,14 @@ def _node(node, *sources):
             return [knot + (below if v < knot else above) * (v - knot) for v, knot, below, above in pieces]
         case Maximum():
             return [max(t[group]) for group in node.groups]
-        case Smooth():
+        case Smooth(exponent=None):
             return [SMOOTH[node.function](v) for v in t]
+        case Smooth():
+            return [v ** mp.mpf(node.exponent) for v in t]
+        case Staircase():
+            return [STAIRS[node.function](v) for v in t]
+        case Product(blocks, rows, inner, columns):
+            return (t.reshape(blocks, rows, inner) @ sources[1].reshape(blocks, inner, columns)).ravel()
         case Softmax():
             groups = t.reshape(-1, node.width)
             logs = [-mp.log(sum(mp.exp(other - v) for other in group)) for group in groups for v in group]
@@ -112,6 +138,19 @@ def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
             bent = builder.add(Hinge.relu(width), source)
             operators = (Gather.of(rng.permutation(width)), Diagonal(rng.normal(size=width)))
             return builder.add(Affine(operators, np.zeros(width)), bent, source)
+        if kind in PRODUCTS:
+            return builder.add(Product(*PRODUCTS[kind]), source, dense(INPUT, width))
+        if kind in STAIRS:
+            return builder.add(Staircase(kind, width), source)
+        if kind == "exp":  # its argument is kept small, so that nothing overflows
+            source = builder.add(Smooth("tanh", width), source)
+            source = builder.add(Affine((Diagonal(rng.normal(size=width) * 2),), np.zeros(width)), source)
+        if kind in ("log", "sqrt", "rsqrt", "reciprocal", "power"):  # its argument is kept in its domain
+            signs = np.where(shifted & (kind == "reciprocal"), -1.0, 1.0)
+            source = builder.add(Hinge(np.zeros(width), -np.ones(width), np.ones(width)), source)
+            source = builder.add(Affine((Diagonal(signs),), signs * rng.uniform(0.1, 1, width)), source)
+        if kind in POWERS:
+            return builder.add(Smooth("power", width, POWERS[kind]), source)
         nodes = {
             "relu": Hinge.relu(width),
             "hinge": Hinge(

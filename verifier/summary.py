@@ -3,7 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from frontends.ir import Affine, Convolution, Dense, Diagonal, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir import (
+    Affine,
+    Convolution,
+    Curved,
+    Dense,
+    Diagonal,
+    Hinge,
+    Maximum,
+    Node,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.network import Head, Network, Port
 from verifier.results import as_json
 
@@ -58,7 +71,7 @@ def summarise(network: Network) -> Summary:
         Layer(_kind(s.node), s.name, s.sources, s.node.size, _neurons(s.node), _parameters(s.node))
         for s in steps
     )
-    curved = sorted({_kind(step.node) for step in steps if isinstance(step.node, Smooth | Softmax)})
+    curved = sorted({_kind(step.node) for step in steps if isinstance(step.node, Curved)})
     return Summary(
         name=network.name,
         sha256=network.sha256,
@@ -85,7 +98,7 @@ def _kind(node: Node) -> str:
             return " + ".join(type(operator).__name__.lower() for operator in operators)
         case Hinge() if node.is_relu:
             return "relu"
-        case Smooth(function):
+        case Smooth(function) | Staircase(function):
             return function
         case Softmax(log=True):
             return "log softmax"
@@ -93,7 +106,7 @@ def _kind(node: Node) -> str:
 
 
 def _neurons(node: Node) -> int:
-    return node.size if isinstance(node, Hinge | Maximum | Smooth | Softmax) else 0
+    return node.size if isinstance(node, Hinge | Maximum | Curved) else 0
 
 
 def _parameters(node: Node) -> int:

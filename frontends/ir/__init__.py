@@ -3,7 +3,19 @@
 from frontends.ir.arrays import Array, Shape
 from frontends.ir.graph import INPUT, Builder, Graph, Rules, Step
 from frontends.ir.linear import Convolution, Dense, Diagonal, Gather, Linear
-from frontends.ir.nodes import Affine, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir.nodes import (
+    Affine,
+    Curved,
+    Elementwise,
+    Hinge,
+    Maximum,
+    Node,
+    Product,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.ir.windows import Axis
 
 __all__ = [
@@ -13,18 +25,22 @@ __all__ = [
     "Axis",
     "Builder",
     "Convolution",
+    "Curved",
     "Dense",
     "Diagonal",
+    "Elementwise",
     "Gather",
     "Graph",
     "Hinge",
     "Linear",
     "Maximum",
     "Node",
+    "Product",
     "Rules",
     "Scale",
     "Shape",
     "Smooth",
     "Softmax",
+    "Staircase",
     "Step",
 ]

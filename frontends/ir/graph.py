@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
+from math import inf, prod
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from frontends.ir.arrays import Array, Shape
 from frontends.ir.linear import Linear
-from frontends.ir.nodes import Affine, Maximum, Node, Smooth, Softmax
+from frontends.ir.nodes import Affine, Curved, Maximum, Node, Product
 from frontends.stopping import checkpoint
 
 Value = TypeVar("Value")
@@ -37,6 +37,8 @@ class Step:
     sources: tuple[int, ...]
     shape: Shape
     name: str = ""
+    limits: tuple[float, float] = (-inf, inf)
+    """Bounds on the result that a rewrite has hidden from intervals, as 0 and 1 are for a softmax written out."""
 
     def __post_init__(self) -> None:
         if prod(self.shape) != self.node.size:
@@ -94,7 +96,7 @@ class Graph:
 
     @property
     def is_piecewise_linear(self) -> bool:
-        return not any(isinstance(step.node, Smooth | Softmax) for step in self.steps)
+        return not any(isinstance(step.node, Curved) for step in self.steps)
 
     def blocks(self, rows: int) -> list[slice]:
         """Split a batch into one or more slices, each small enough to evaluate quickly and in little memory."""
@@ -190,10 +192,17 @@ class Builder:
         self.steps.append(Step(node, sources, implied, name))
         return len(self.steps)
 
+    def limited(self, value: int, least: float, most: float) -> int:
+        """Note bounds that step number `value` is known to keep, and return that number."""
+        self.steps[value - 1] = replace(self.steps[value - 1], limits=(least, most))
+        return value
+
     def copying(self, graph: Graph) -> Callable[..., int]:
         """Return a function (node, *sources) that copies a node of `graph`, with its shape, into this builder."""
-        shapes = {step.node: step.shape for step in graph.steps}
-        return lambda node, *sources: self.add(node, *sources, shape=shapes[node])
+        steps = {step.node: step for step in graph.steps}
+        return lambda node, *sources: self.limited(
+            self.add(node, *sources, shape=steps[node].shape), *steps[node].limits
+        )
 
     def shape(self, value: int) -> Shape:
         return self.input_shape if value == INPUT else self.steps[value - 1].shape
@@ -224,4 +233,6 @@ def _rule(rules: Rules[Value], node: Node) -> Callable[..., Value]:
 def _reads(node: Node) -> int:
     if isinstance(node, Affine):
         return node.fan_in
+    if isinstance(node, Product):
+        return node.inner
     return int(node.groups.shape[1]) if isinstance(node, Maximum) else 1

@@ -1,21 +1,21 @@
 """The nodes of the IR. Each maps some tensors to one tensor of `size` entries.
 
-`Affine` and `Scale` are affine, and `Hinge` and `Maximum` piecewise linear. `Smooth` and `Softmax` have sound bounds,
-but no exact rational form. Every constant is a finite float64 and means exactly that number. Calling a node evaluates a
-batch of rows, in the number type of its constants.
+`Affine` and `Scale` are affine, and `Hinge` and `Maximum` piecewise linear. The others are `Curved`: they have sound
+bounds, but no exact analysis. Every constant is a finite float64 and means exactly that number. Calling a node
+evaluates a batch of rows, in the number type of its constants.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.ir.arrays import Array, Shape, columns, like
-from frontends.ir.linear import Gather, Linear
-from frontends.ir.smooth import FUNCTIONS
+from frontends.ir.arrays import Array, Shape, columns, like, namespace
+from frontends.ir.linear import Diagonal, Gather, Linear
+from frontends.ir.smooth import FUNCTIONS, SmoothFunction, power
 
 
 class _Node:
@@ -43,6 +43,14 @@ class Affine(_Node):
     def fan_in(self) -> int:
         """The largest number of terms summed in one output, the bias included."""
         return 1 + sum(operator.fan_in for operator in self.operators)
+
+    @cached_property
+    def is_entrywise(self) -> bool:
+        """Whether each output reads at most one entry, as when tensors are scaled, sliced or joined."""
+        if not all(isinstance(operator, Diagonal | Gather) for operator in self.operators):
+            return False
+        terms = ((operator.weights != 0).reshape(self.size, -1).sum(axis=1) for operator in self.operators)
+        return bool(np.max(sum(terms)) <= 1)
 
     def shape(self, *sources: Shape) -> Shape:
         return max((op.shape(source) for op, source in zip(self.operators, sources, strict=True)), key=len)
@@ -160,16 +168,94 @@ class Maximum(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Smooth(_Node):
-    """An elementwise smooth activation. `function` is its name in `smooth.FUNCTIONS`."""
+    """An elementwise smooth function. `function` is its name in `smooth.FUNCTIONS`, or "power" with an `exponent`."""
 
     function: str
     size: int
+    exponent: float | None = None
+
+    @property
+    def definition(self) -> SmoothFunction:
+        return FUNCTIONS[self.function] if self.exponent is None else power(self.exponent)
 
     def slope(self, source: Array) -> Array:
-        return FUNCTIONS[self.function].slope(source)
+        return self.definition.slope(source)
 
     def __call__(self, source: Array) -> Array:
-        return FUNCTIONS[self.function].value(source)
+        return self.definition.value(source)
+
+
+@dataclass(frozen=True, eq=False)
+class Staircase(_Node):
+    """An elementwise function that rises in jumps of 1, and is constant between them. It is exact in floating point.
+
+    "round" takes a half to the even neighbour. "step" is 1 above 0, and otherwise 0.
+    """
+
+    function: Literal["floor", "round", "step"]
+    size: int
+
+    def jump_from(self, height: Array) -> Array:
+        """Return the argument at which the function rises from `height` to the next whole number."""
+        return np.zeros(height.shape) if self.function == "step" else height + _JUMPS[self.function]
+
+    def slope(self, source: Array) -> Array:
+        """Return the slope of a smooth curve near the stairs. It guides searches, as the true slope of 0 cannot."""
+        return 1 / (1 + source * source) if self.function == "step" else np.ones_like(source)
+
+    def __call__(self, source: Array) -> Array:
+        if self.function == "step":
+            return np.asarray(np.heaviside(source, 0))
+        return np.asarray(np.floor(source) if self.function == "floor" else np.rint(source))
+
+
+_JUMPS = {"floor": 1.0, "round": 0.5}
+
+
+@dataclass(frozen=True, eq=False)
+class Product(_Node):
+    """The matrix products of two tensors, of shapes (blocks, rows, inner) and (blocks, inner, columns).
+
+    With matrices of one entry, that is the elementwise product.
+    """
+
+    blocks: int
+    rows: int = 1
+    inner: int = 1
+    columns: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.blocks * self.rows * self.columns
+
+    def shape(self, *sources: Shape) -> Shape:
+        return sources[0] if self.inner == self.columns == 1 else (self.size,)
+
+    def __call__(self, left: Array, right: Array) -> Array:
+        """Multiply two batches. If one is shorter, each of its rows serves as many consecutive rows of the other."""
+        return self._times(left, (self.rows, self.inner), right, (self.inner, self.columns))
+
+    def to_left(self, weights: Array, right: Array) -> Array:
+        """Return the gradient of `weights` . result with respect to the left factor."""
+        return self._times(weights, (self.rows, self.columns), right, (self.inner, self.columns), turned=1)
+
+    def to_right(self, weights: Array, left: Array) -> Array:
+        """Return the gradient of `weights` . result with respect to the right factor."""
+        return self._times(left, (self.rows, self.inner), weights, (self.rows, self.columns), turned=0)
+
+    def _times(self, a: Array, a_shape: Shape, b: Array, b_shape: Shape, turned: int | None = None) -> Array:
+        """Multiply stacks of matrices, of which the one at position `turned` is transposed first."""
+        xp, (fewer, more) = namespace(a), sorted((a.shape[0], b.shape[0]))
+        groups = fewer or more
+        first, second = (
+            xp.reshape(each, (groups, each.shape[0] // max(groups, 1), self.blocks, *shape))
+            for each, shape in ((a, a_shape), (b, b_shape))
+        )
+        first, second = first.mT if turned == 0 else first, second.mT if turned == 1 else second
+        product = first * second if first.shape[-1] == 1 else first @ second
+        size = self.blocks * first.shape[-2] * second.shape[-1]
+        flat: Array = xp.reshape(product, (more if fewer else 0, size))
+        return flat
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,4 +275,6 @@ class Softmax(_Node):
         return value.reshape(source.shape)
 
 
-Node = Affine | Scale | Hinge | Maximum | Smooth | Softmax
+Curved = Smooth | Staircase | Product | Softmax
+Elementwise = Hinge | Smooth | Staircase
+Node = Affine | Scale | Hinge | Maximum | Curved

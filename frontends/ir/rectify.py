@@ -1,7 +1,7 @@
 """Rewrites a graph, exactly, so that ReLU is its only piecewise-linear node. The result is called *rectified*."""
 
 from math import prod
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from frontends.ir import (
     Affine,
     Array,
     Builder,
+    Curved,
     Diagonal,
     Gather,
     Graph,
@@ -18,8 +19,6 @@ from frontends.ir import (
     Maximum,
     Scale,
     Shape,
-    Smooth,
-    Softmax,
     Step,
 )
 
@@ -32,7 +31,7 @@ def rectified(graph: Graph) -> Graph | None:
 
 
 def with_relus(graph: Graph) -> Graph:
-    """Return the same function with every Hinge and Maximum expressed by ReLUs. Smooth and Softmax nodes stay."""
+    """Return the same function with every Hinge and Maximum expressed by ReLUs. Curved nodes stay."""
     return _rewritten(graph, 0)
 
 
@@ -47,9 +46,8 @@ def with_windows(graph: Graph) -> Graph:
 def _rewritten(graph: Graph, most_members: int) -> Graph:
     builder, shapes = Builder(graph.input_shape), {step.node: step.shape for step in graph.steps}
 
-    windows: dict[
-        int, tuple[int, Array]
-    ] = {}  # for each maximum that stays, the value that it reads, and where
+    # For each maximum that stays, the value that it reads, and where.
+    windows: dict[int, tuple[int, Array]] = {}
 
     def stacked(source: int, groups: Array, shape: Shape, *, with_zero: bool) -> int:
         members = np.pad(groups, ((0, 0), (0, int(with_zero))), constant_values=-1).T
@@ -77,7 +75,9 @@ def _rewritten(graph: Graph, most_members: int) -> Graph:
         upward = node.knot >= 0
         near, sign = np.where(upward, node.below, node.above), np.where(upward, 1.0, -1.0)
         bend = relu(combination(-sign * node.knot, (sign, source)))
-        return combination(node.knot * (1 - near), (near, source), (node.above, bend), (-node.below, bend))
+        total = combination(node.knot * (1 - near), (near, source), (node.above, bend), (-node.below, bend))
+        is_valley = (node.below <= 0).all() and (node.above >= 0).all()
+        return builder.limited(total, node.knot.min() if is_valley else -np.inf, np.inf)
 
     def maximum(node: Maximum, source: int) -> int:
         """Express max pooling by ReLUs, taking in one window entry at a time with max(a, b) = a + relu(b - a)."""
@@ -93,7 +93,7 @@ def _rewritten(graph: Graph, most_members: int) -> Graph:
             best = combination(zero, (one, best), (one, excess))
         return best
 
-    kept: dict[type, Any] = dict.fromkeys((Affine, Scale, Smooth, Softmax), builder.copying(graph))
+    kept: dict[type, Any] = dict.fromkeys((Affine, Scale, *get_args(Curved)), builder.copying(graph))
     return builder.graph(graph.forward(INPUT, kept | {Hinge: hinge, Maximum: maximum}))
 
 

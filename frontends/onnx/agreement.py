@@ -6,12 +6,12 @@ that onnxruntime gave it, against a bound on the rounding error of that one node
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from frontends.ir import Affine, Array, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir import Affine, Array, Hinge, Maximum, Node, Product, Scale, Smooth, Staircase
 from frontends.network import Port
 from frontends.onnx.batches import every_tensor
 from frontends.onnx.precision import converted
@@ -22,7 +22,6 @@ _ROUNDING, _UNDERFLOW = 2.0**-23, 2.0**-120  # float32's relative and underflow 
 _APPROXIMATION = 2.0**-17  # onnxruntime's smooth functions are taken to err by at most this times 1 + |x|
 _OF_SIZE, _OF_SPREAD = 2.0**-17, 2.0**-12  # tolerances, relative to the outputs' magnitude and range
 _MOST_ROWS = 3
-_KNOWN_NODES = Affine, Maximum, Scale, Hinge, Smooth, Softmax
 
 
 class _Bounded(NamedTuple):
@@ -71,7 +70,7 @@ def _fault(
     ports = [Port(name, runs[0][name].shape, "float32") for name in sources]
     constants = {name: whole.tensors[name] for name in node.input if name and name not in sources}
     part = Translation(alone, ports, constants)
-    if part.obstacles:  # the node is in the IR only together with its neighbours, as in x * Sigmoid(x)
+    if part.obstacles:  # the node is in the IR only together with its neighbours, as a Normalizer is
         return None
     operands = np.array([np.concatenate([run[name].ravel() for name in sources]) for run in runs], np.float64)
     for name in results:
@@ -81,7 +80,7 @@ def _fault(
             return f"{node.op_type} '{name}' is read with shape {list(result.shape)}, but runs with another"
         graph = part.builder.graph(result.flat.value)
         start = _Bounded(operands, np.zeros(operands.shape))
-        ours, error = graph.forward(start, dict.fromkeys(_KNOWN_NODES, _bounded))
+        ours, error = graph.forward(start, dict.fromkeys(get_args(Node), _bounded))
         comparable = np.isfinite(theirs) & np.isfinite(operands).all(axis=1, keepdims=True)
         wrong = comparable & (np.abs(ours - theirs) > error)
         if wrong.any():
@@ -105,8 +104,17 @@ def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
         error = np.abs(node.factor) * inherited
     elif isinstance(node, Hinge):
         error = np.maximum(np.abs(node.below), np.abs(node.above)) * inherited
-    else:  # no smooth function has a slope above 2
+    elif isinstance(node, Product):
+        sizes = [np.abs(source.values) + source.error for source in sources]
+        error = node(inherited + node.inner * _ROUNDING * sizes[0], sizes[1]) + node(
+            sizes[0], sources[1].error
+        )
+    elif isinstance(node, Staircase):
+        error = node(argument + inherited) - node(argument - inherited)
+    elif isinstance(node, Smooth):
+        steepest = np.abs([node.slope(argument + side * inherited) for side in (-1, 0, 1)]).max(axis=0)
+        error = 2 * steepest * inherited + _APPROXIMATION * (1 + np.abs(argument) + np.abs(values))
+    else:
         error = 2 * inherited + _APPROXIMATION * (1 + np.abs(argument))
-        if isinstance(node, Softmax):
-            error = error.max(axis=1, keepdims=True) + node.width * _ROUNDING
+        error = error.max(axis=1, keepdims=True) + node.width * _ROUNDING
     return _Bounded(values, error + 8 * _ROUNDING * np.abs(values) + _UNDERFLOW)

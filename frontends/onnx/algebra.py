@@ -2,14 +2,27 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from frontends.ir import Affine, Array, Dense, Diagonal, Gather, Hinge, Maximum, Scale, Smooth
-from frontends.onnx.exact import exact_quotient
+from frontends.ir import (
+    Affine,
+    Array,
+    Dense,
+    Diagonal,
+    Gather,
+    Hinge,
+    Maximum,
+    Product,
+    Scale,
+    Smooth,
+    Staircase,
+)
+from frontends.onnx.exact import exact_quotient, exact_sum
 from frontends.onnx.limits import UnsupportedError, check_size, check_table
-from frontends.onnx.tensors import ZERO, Tensor, Variable, finite, spread
+from frontends.onnx.tensors import ZERO, Tensor, Variable, finite, lift, spread
 
 
 def shift(x: Variable, offset: ArrayLike | Variable) -> Variable:
@@ -57,6 +70,30 @@ def smooth(x: Variable, function: str) -> Variable:
     return x.entrywise(lambda: Smooth(function, x.size))
 
 
+def staircase(x: Variable, function: Literal["floor", "round", "step"]) -> Variable:
+    return x.entrywise(lambda: Staircase(function, x.size))
+
+
+def power(x: Variable, exponent: float) -> Variable:
+    if exponent in (0, 1):
+        return x if exponent else lift(x.builder, np.ones(x.shape))
+    if exact_sum(np.array(exponent), np.array(-1.0)) is None:  # the derivative needs exponent - 1
+        return smooth(multiply(smooth(x, "log"), exponent), "exp")
+    return x.entrywise(lambda: Smooth("power", x.size, float(exponent)))
+
+
+def product(a: Variable, b: Variable) -> Variable:
+    """Return a * b, with broadcasting."""
+    a, b = _broadcast_with(a, b.shape), _broadcast_with(b, a.shape)
+    are_aligned = np.array_equal(a.places, b.places)
+    if are_aligned and a.value == b.value:
+        return power(a, 2)
+    if are_aligned and a.is_permutation and b.is_permutation:
+        whole = Variable.of(a.builder, Product(a.size), [a.value, b.value], a.builder.shape(a.value))
+        return whole.view(a.places)
+    return Variable.of(a.builder, Product(a.size), [a.flat.value, b.flat.value], a.shape)
+
+
 def sum_last(x: Variable) -> Variable:
     return x.through(Gather.of(_rows(x)), x.shape[:-1])
 
@@ -67,16 +104,14 @@ def max_last(x: Variable) -> Variable:
 
 
 def matrix_product(a: Tensor, b: Tensor) -> Variable:
-    """Return a @ b as NumPy defines it. Exactly one of the two factors must be constant."""
+    """Return a @ b as NumPy defines it. At most one of the two factors may be constant."""
     if isinstance(a, Variable):
-        if isinstance(b, Variable):
-            raise UnsupportedError("both factors depend on the input")
-        return _times_matrix(a, finite(b))
+        return _times_variable(a, b) if isinstance(b, Variable) else _times_matrix(a, finite(b))
     if not isinstance(b, Variable):
         raise UnsupportedError("both factors are constant")
     # A B = (B^T A^T)^T, which puts the constant on the right.
-    product = _times_matrix(b.view(transposed(b.places)), transposed(finite(a)))
-    return product.view(transposed(product.places)) if min(a.ndim, b.ndim) > 1 else product
+    result = _times_matrix(b.view(transposed(b.places)), transposed(finite(a)))
+    return result.view(transposed(result.places)) if min(a.ndim, b.ndim) > 1 else result
 
 
 def transposed(array: Array) -> Array:
@@ -89,8 +124,8 @@ def _times_matrix(x: Variable, matrix: Array) -> Variable:
     if inner != matrix.shape[-min(2, matrix.ndim)]:
         raise UnsupportedError("its shapes do not fit")
     if matrix.ndim == 1:
-        product = _times_matrix(x, matrix[:, None])
-        return product.view(product.places[..., 0])
+        result = _times_matrix(x, matrix[:, None])
+        return result.view(result.places[..., 0])
     shape = (*np.broadcast_shapes(x.shape[:-2], matrix.shape[:-2]), *x.shape[-2:-1], matrix.shape[-1])
     check_size(shape)
     if prod(matrix.shape[:-2]) == 1:
@@ -103,6 +138,21 @@ def _times_matrix(x: Variable, matrix: Array) -> Variable:
     )
     picks = Gather.of(rows.reshape(-1, inner))
     return x.through(picks.map(lambda present: present * columns.reshape(-1, inner)), shape)
+
+
+def _times_variable(a: Variable, b: Variable) -> Variable:
+    left, right = np.atleast_2d(a.places), b.places[:, None] if b.ndim == 1 else b.places
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    if inner != right.shape[-2]:
+        raise UnsupportedError("its shapes do not fit")
+    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    check_table(prod(stack) * rows * inner * columns)
+    factors = [
+        x.view(spread(places, (*stack, *places.shape[-2:]))).flat for x, places in ((a, left), (b, right))
+    ]
+    shape = (*stack, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
+    node = Product(prod(stack), rows, inner, columns)
+    return Variable.of(a.builder, node, [x.value for x in factors], shape)
 
 
 def _add_variables(a: Variable, b: Variable) -> Variable:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from frontends.ir import Array, Graph, Softmax
+from frontends.ir.definedness import guarded
 from frontends.network import Port
 from frontends.onnx.fusion import fuse
 from frontends.onnx.outputs import Choice
@@ -30,7 +31,7 @@ class Selection:
             if choice.add_softmax:
                 x = x.flat.then(Softmax(x.size, x.size), x.shape)
             parts.append(x.view(x.places.ravel()[_entries(port)]))
-        return fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value), kept)
+        return guarded(fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value), kept))
 
     def chosen(self, tensors: Tensors) -> Array:
         """Return the chosen entries of onnxruntime's outputs, as a (rows, entries) array of float64."""

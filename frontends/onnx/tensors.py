@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from frontends.ir import INPUT, Affine, Array, Builder, Diagonal, Gather, Linear, Node, Smooth
+from frontends.ir import INPUT, Affine, Array, Builder, Diagonal, Gather, Linear, Node
 from frontends.onnx.limits import UnsupportedError, check_size
 
 ZERO = -1
@@ -153,11 +153,6 @@ def assemble(parts: Sequence[Tensor], arrange: Callable[[list[Array]], Array]) -
         return views[0]
     node = Affine(tuple(view.selection() for view in views), bias.ravel())
     return Variable.of(views[0].builder, node, [view.value for view in views], bias.shape)
-
-
-def placeholder(operator: str, size: int) -> Node:
-    """Return a stand-in node for an operator that the IR lacks. A model whose outputs depend on one is unsupported."""
-    return Smooth(operator, size)
 
 
 def _places_in(value: int, part: Tensor) -> Array:

@@ -9,14 +9,13 @@ import numpy as np
 from onnx import ModelProto, NodeProto
 
 from frontends.errors import InputError
-from frontends.ir import INPUT, Builder, Graph, Smooth
-from frontends.ir.smooth import FUNCTIONS
+from frontends.ir import INPUT, Builder, Smooth
 from frontends.network import Port
 from frontends.onnx import graphs
 from frontends.onnx.folding import FOLDS, Rounded
 from frontends.onnx.limits import UnsupportedError, check_size
 from frontends.onnx.operators import find
-from frontends.onnx.tensors import Tensor, Variable, lift, placeholder
+from frontends.onnx.tensors import Tensor, Variable, lift
 from frontends.stopping import checkpoint
 
 
@@ -46,10 +45,7 @@ class Translation:
     @cached_property
     def obstacles(self) -> tuple[str, ...]:
         """The unsupported operators that the model's outputs depend on, each listed once."""
-        outputs = [self.tensors.get(value.name) for value in self._model.graph.output]
-        parts = [self.builder.graph(x.value) for x in outputs if isinstance(x, Variable)]
-        unfinished = [name for graph in parts for name in _placeholders(graph) if name]
-        return tuple(dict.fromkeys(self._obstacles + unfinished))
+        return tuple(dict.fromkeys(self._obstacles))
 
     def _visit(self, node: NodeProto) -> None:
         first_new = len(self.builder.steps) + 1
@@ -63,7 +59,7 @@ class Translation:
             # A malformed node. Whether it can run at all is for onnxruntime to say.
             results = self._give_up(node, f"could not be read: {error}")
         for name, result in zip(node.output, results, strict=True):
-            if result is None:
+            if result is None or not name:
                 continue
             self.tensors[name] = result
             if isinstance(result, Variable) and result.value >= first_new:
@@ -109,7 +105,7 @@ class Translation:
             if (shape := self._shapes.get(name)) is not None:
                 check_size(shape, f"the tensor '{name}'")
                 if name in self._varying:
-                    results[number] = Variable.of(self.builder, placeholder("", prod(shape)), sources, shape)
+                    results[number] = Variable.of(self.builder, Smooth("guard", prod(shape)), sources, shape)
         return results
 
     @cached_property
@@ -123,8 +119,3 @@ def _settled(result: Tensor | None, *, rounded: bool) -> Tensor | None:
         return result
     array, inexact = np.asarray(result), rounded or isinstance(result, Rounded)
     return array.view(Rounded) if inexact and array.dtype.kind == "f" else array
-
-
-def _placeholders(graph: Graph) -> list[str]:
-    functions = [step.node.function for step in graph.steps if isinstance(step.node, Smooth)]
-    return [function for function in functions if function not in FUNCTIONS]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frontends.ir import Affine, Array, Graph, Hinge, Maximum, Scale, Smooth, Softmax
-from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
+from frontends.ir.smooth import ALLOWANCE
 from verifier.checker.graphs import as_affine
 from verifier.checker.rounding import TINY, above, gamma
 
@@ -34,8 +34,8 @@ def evaluate(graph: Graph, points: Near) -> Near:
 
 def slope_range(node: Smooth, lower: Array, upper: Array) -> Near:
     """Encloses the activation's derivative on each interval, from its values at the ends and its turning points."""
-    function = FUNCTIONS[node.function]
-    turns = (np.clip(turn, lower, upper) for turn in function.slope_turns)
+    function = node.definition
+    turns = function.within(function.slope_turns, lower, upper)
     slopes = function.slope(np.array([lower, upper, *turns]))
     least, most = slopes.min(axis=0), slopes.max(axis=0)
     return Near((least + most) / 2, (most - least) / 2 + 2 * ALLOWANCE * (1 + np.abs(slopes).max(axis=0)))

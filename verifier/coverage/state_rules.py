@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from frontends.ir import Array, Graph, Hinge, Node, Smooth, Softmax
-from frontends.ir.smooth import FUNCTIONS
 from frontends.layers import Channels, Tap, Traced
 from verifier.coverage.neurons import Neurons
 
@@ -61,5 +60,5 @@ def _keeps_order(node: Node) -> bool:
         alike = all((each == each[0]).all() for each in (node.knot, node.below, node.above))
         return alike and node.below[0] > 0 and node.above[0] > 0
     if isinstance(node, Smooth):
-        return not FUNCTIONS[node.function].turns and FUNCTIONS[node.function].slope(np.zeros(1))[0] > 0
+        return not node.definition.turns and node.slope(np.ones(1))[0] > 0
     return isinstance(node, Softmax) and node.width == node.size

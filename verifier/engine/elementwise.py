@@ -1,7 +1,7 @@
-"""Bounds an activation on an interval, for all the abstract domains: its range, its slopes and its relaxations.
+"""Bounds an elementwise function on an interval, for all the abstract domains: its range, slopes and relaxations.
 
-A Hinge, such as ReLU, is bounded from its two linear pieces. A smooth activation is bounded from its entry in the table
-`frontends.ir.smooth.FUNCTIONS`.
+A Hinge, such as ReLU, is bounded from its two linear pieces, and a Staircase from the corners of its first and last
+jump. A smooth function is bounded from its definition in `frontends.ir.smooth`.
 """
 
 from functools import reduce
@@ -11,10 +11,11 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma, up
-from frontends.ir import Hinge, Smooth
-from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
+from frontends.ir import Elementwise, Hinge, Smooth, Staircase
+from frontends.ir.smooth import ALLOWANCE
 
 _PIECES = 8  # a curve's distance from a line is bounded on this many equal parts of its range
+_SHORTEST_RUN = 1e-3  # a line steeper than 1 / this at a jump would only loosen the bounds before it
 
 
 class Line(NamedTuple):
@@ -24,11 +25,17 @@ class Line(NamedTuple):
     offset: Array
 
 
-def image(node: Hinge | Smooth, box: Interval) -> Interval:
+def image(node: Elementwise, box: Interval) -> Interval:
     if isinstance(node, Smooth):
-        function = FUNCTIONS[node.function]
-        return box.through(function.value, function.turns, ALLOWANCE)
-    if node.is_relu:
+        function = node.definition
+        with np.errstate(all="ignore"):
+            found = box.through(
+                function.value, function.within(function.turns, box.lower, box.upper), ALLOWANCE
+            )
+        # An unbounded range may mean that the function is undefined somewhere, and so it stays unbounded.
+        is_known = function.is_nonnegative & (np.isfinite(found.lower) | (function.domain == "all"))
+        return Interval(np.where(is_known, found.lower.clip(min=0), found.lower), found.upper)
+    if isinstance(node, Staircase) or node.is_relu:
         return box.rearranged(node)
 
     def piece(slope: Array, part: Interval) -> Interval:
@@ -41,17 +48,22 @@ def image(node: Hinge | Smooth, box: Interval) -> Interval:
     return below.where(box.upper <= node.knot, above.where(box.lower >= node.knot, below.join(above)))
 
 
-def slope_range(node: Hinge | Smooth, box: Interval) -> Interval:
+def slope_range(node: Elementwise, box: Interval) -> Interval:
     """Bound the secant slope (f(b) - f(a)) / (b - a) of each neuron, over all a and b in the box."""
     if isinstance(node, Smooth):
-        function = FUNCTIONS[node.function]
-        return box.through(function.slope, function.slope_turns, ALLOWANCE)
+        function = node.definition
+        with np.errstate(all="ignore"):
+            return box.through(
+                function.slope, function.within(function.slope_turns, box.lower, box.upper), ALLOWANCE
+            )
+    if isinstance(node, Staircase):
+        return Interval(np.zeros(box.lower.shape), np.where(node(box.lower) == node(box.upper), 0.0, np.inf))
     first = np.where(box.lower < node.knot, node.below, node.above)
     last = np.where(box.upper > node.knot, node.above, first)
     return Interval(np.minimum(first, last), np.maximum(first, last))
 
 
-def parallel_lines(node: Hinge | Smooth, box: Interval) -> tuple[Array, Interval]:
+def parallel_lines(node: Elementwise, box: Interval) -> tuple[Array, Interval]:
     """Return the zonotope relaxation of an activation f on a box: a slope s, and the range of f(t) - s t.
 
     The slope is the chord's, which leaves a convex or concave function the narrowest range. It is 0 where the box is
@@ -60,7 +72,12 @@ def parallel_lines(node: Hinge | Smooth, box: Interval) -> tuple[Array, Interval
     bounded = np.isfinite(box.lower) & np.isfinite(box.upper)
     finite, slopes = box.rearranged(lambda end: np.where(bounded, end, 0.0)), slope_range(node, box)
     slope = np.where(bounded, np.clip(_chord(node, finite), slopes.lower, slopes.upper), 0.0)
-    return slope, image(node, box).where(slope == 0, _gaps(node, finite, slope))
+    whole = image(node, box)
+    if isinstance(node, Staircase):  # one jump is best enclosed by level lines, and more by its own trend
+        slope = 1.0 * (bounded & (whole.upper - whole.lower > 1))
+    gaps = _gaps(node, finite, slope)
+    is_level = (slope == 0) | ~np.isfinite(gaps.magnitude)
+    return np.where(is_level, 0.0, slope), whole.where(is_level, gaps)
 
 
 def relu_lines(box: Interval) -> tuple[Line, Line]:
@@ -74,23 +91,36 @@ def relu_lines(box: Interval) -> tuple[Line, Line]:
     return Line(1.0 * (high > -low), np.zeros(low.shape)), Line(slope, up(slope * -low))
 
 
-def curve_lines(node: Smooth, box: Interval) -> tuple[Line, Line]:
-    """Return a lower and an upper line for a smooth activation: of a few candidates, the tightest at the midpoint."""
-    knots, whole = _knots(box), image(node, box)
-    candidates = [np.zeros(box.lower.shape), _chord(node, box), *node.slope(knots)]
-    slopes = np.nan_to_num(np.array(candidates), posinf=0, neginf=0)
+def curve_lines(node: Smooth | Staircase, box: Interval, shares: Array | float = 0.5) -> tuple[Line, Line]:
+    """Return a lower and an upper line: of a few candidates, the tightest at `shares` of the way through the box.
+
+    Further leading axes of `shares` give a line for each.
+    """
+    whole, zero = image(node, box), np.zeros(box.lower.shape)
+    if isinstance(node, Smooth):
+        candidates = [_chord(node, box), *node.slope(_knots(box))]
+    else:  # the edges of the convex hull
+        first, last = node.jump_from(whole.lower), node.jump_from(whole.upper - 1)
+        candidates = [
+            zero + 1,
+            *(1 / run.clip(min=_SHORTEST_RUN) for run in (first - box.lower, box.upper - last)),
+        ]
+    slopes = np.nan_to_num(np.array([zero, *candidates]), posinf=0, neginf=0)
     gaps = _gaps(node, box, slopes)
     gaps.lower[0], gaps.upper[0] = whole.lower, whole.upper
+    places = np.asarray(box.lower + shares * (box.upper - box.lower))
+    lead = (slice(None), *[None] * (places.ndim - zero.ndim))
+    rises = np.nan_to_num(slopes[lead] * places)
 
     def nearest(offsets: Array, side: int) -> Line:
-        heights = side * (np.nan_to_num(slopes * knots[_PIECES // 2]) + offsets)
+        heights = side * (rises + offsets[lead])
         best = np.where(np.isnan(heights), np.inf, heights).argmin(axis=0)[None]
-        return Line(*(np.take_along_axis(each, best, axis=0)[0] for each in (slopes, offsets)))
+        return Line(*(np.take_along_axis(each[lead], best, axis=0)[0] for each in (slopes, offsets)))
 
     return nearest(gaps.lower, -1), nearest(gaps.upper, 1)
 
 
-def _chord(node: Hinge | Smooth, box: Interval) -> Array:
+def _chord(node: Elementwise, box: Interval) -> Array:
     return np.asarray(np.nan_to_num((node(box.upper) - node(box.lower)) / (box.upper - box.lower)))
 
 
@@ -102,11 +132,13 @@ def _knots(box: Interval) -> Array:
     return knots
 
 
-def _gaps(node: Hinge | Smooth, box: Interval, slopes: Array) -> Interval:
+def _gaps(node: Elementwise, box: Interval, slopes: Array) -> Interval:
     """Bound f(t) - slope * t for the activation f, over t in a finite box. `slopes` may have extra leading axes."""
     if isinstance(node, Hinge):  # g is linear between the ends and the knot
         places = map(Interval.point, (box.lower, box.upper, np.clip(node.knot, box.lower, box.upper)))
         return reduce(Interval.join, (image(node, t) - t * Interval.point(slopes) for t in places))
+    if isinstance(node, Staircase):
+        return _stair_gaps(node, box, slopes)
     knots = _knots(box)
     heights, derivatives = node(knots), slope_range(node, Interval(knots[:-1], knots[1:]))
     lowest, highest = np.full(slopes.shape, np.inf), np.full(slopes.shape, -np.inf)
@@ -122,3 +154,14 @@ def _gaps(node: Hinge | Smooth, box: Interval, slopes: Array) -> Interval:
     size = tallest + (3 * np.abs(slopes) + 2 * steepest) * box.magnitude
     error = ALLOWANCE * (1 + tallest) + gamma(8) * size
     return Interval.outward(lowest - error, highest + error)
+
+
+def _stair_gaps(node: Staircase, box: Interval, slopes: Array) -> Interval:
+    """The jumps lie on one line, so the graph's convex hull is that of its ends and of its first and last jump."""
+    low, high = node(box.lower), node(box.upper)
+    rise = np.minimum(high - low, 1)
+    first, last = (np.clip(node.jump_from(height), box.lower, box.upper) for height in (low, high - 1))
+    corners = [(box.lower, low), (first, low), (first, low + rise), (last, high - rise), (last, high)]
+    gaps = np.array([height - slopes * place for place, height in [*corners, (box.upper, high)]])
+    error = gamma(4) * (np.abs(slopes) * box.magnitude + np.maximum(-low, high)) + TINY
+    return Interval.outward(gaps.min(axis=0) - error, gaps.max(axis=0) + error)

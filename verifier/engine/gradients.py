@@ -1,13 +1,27 @@
 """Reverse-mode gradients of a graph, whose activations may be smoothed. They guide a search, and prove nothing."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from domains.norms import Norm, length
 from domains.rounding import TINY, Array
-from frontends.ir import INPUT, Affine, Graph, Hinge, Maximum, Node, Rules, Scale, Smooth, Softmax
+from frontends.ir import (
+    INPUT,
+    Affine,
+    Elementwise,
+    Graph,
+    Hinge,
+    Maximum,
+    Node,
+    Product,
+    Rules,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.ir.graph import EVALUATION
 from verifier.costs import priced
 
@@ -26,16 +40,18 @@ class ForwardPass:
 
     def gradient(self, weights: Mapping[int, Array]) -> Array:
         """Backpropagate to the inputs at each point. `weights[n]` is the objective's gradient at tensor number n."""
-        rules = {**_PRODUCTS, **dict.fromkeys((Hinge, Smooth), self._through_activation)}
+        rules = {**_PRODUCTS, **dict.fromkeys(get_args(Elementwise), self._through_activation)}
         totals = self._graph.backward(weights, rules, self.values)
         return next(total for value, total in totals if value == INPUT)
 
-    def _through_activation(self, node: Hinge | Smooth, gradient: Array, source: Array) -> list[Array]:
+    def _through_activation(self, node: Elementwise, gradient: Array, source: Array) -> list[Array]:
         return [gradient * (self._slopes[node] if node in self._slopes else node.slope(source))]
 
     def _smoothed(self, node: Hinge | Smooth, source: Array) -> Array:
         assert self._widths is not None
         width = self._widths(node)
+        if isinstance(node, Smooth) and not node.definition.has_asymptotes:
+            return node(source)
         if isinstance(node, Smooth):  # magnified about its point at 0, which keeps its range of slopes
             zoom = np.hypot(1, width)
             self._slopes[node] = node.slope(source / zoom)
@@ -133,6 +149,10 @@ _PRODUCTS: dict[type, Callable[..., list[Array]]] = {
     Affine: _through_affine,
     Scale: lambda node, gradient, _: [node(gradient)],
     Maximum: _through_maximum,
+    Product: lambda node, gradient, left, right: [
+        node.to_left(gradient, right),
+        node.to_right(gradient, left),
+    ],
     Softmax: _through_softmax,
 }
 """The vector-Jacobian product of each type of node, other than the elementwise activations."""
@@ -145,6 +165,10 @@ _VARIANCES: Rules[Any] = {
     Hinge: lambda node, variance: variance * (node.below**2 + node.above**2) / 2,
     Maximum: Maximum.__call__,
     Smooth: lambda _, variance: variance / 2,
+    Staircase: lambda _, variance: variance,
+    Product: lambda node, left, right: (
+        (node(left, np.ones_like(right)) + node(np.ones_like(left), right)) / 4
+    ),
     Softmax: lambda _, variance: variance / 2,
 }
 """Rules that estimate each value's variance as if its terms were independent. A sample would give 0 on a plateau."""

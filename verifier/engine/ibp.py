@@ -6,7 +6,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
-from frontends.ir import Affine, Graph, Hinge, Maximum, Rules, Scale, Smooth, Softmax
+from frontends.ir import Affine, Graph, Hinge, Maximum, Product, Rules, Scale, Smooth, Softmax, Staircase
 from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
 from verifier.engine.elementwise import image
 
@@ -24,6 +24,20 @@ def factor_range(node: Scale) -> Interval:
 def probabilities(width: int, box: Interval) -> Interval:
     """Bound the softmax over each consecutive group of `width` entries."""
     return _log_odds(width, box).through(FUNCTIONS["sigmoid"].value, (), ALLOWANCE).meet(_UNIT)
+
+
+def product_range(node: Product, left: Interval, right: Interval) -> Interval:
+    """Bound a product of two tensors. A term is bounded exactly, unless it is in a sum and both factors span 0."""
+    if node.size == node.blocks and node.inner == 1:
+        return left * right
+    with np.errstate(all="ignore"):
+        (a, a_reach), (b, b_reach) = left.centred(), right.centred()
+        a_part, b_part = a.clip(-a_reach, a_reach), b.clip(-b_reach, b_reach)
+        # Each term's farthest end has the sign of a b, and the magnitude (|a| + a_reach) (|b| + b_reach).
+        farthest = node(np.abs(a) + a_reach, np.abs(b) + b_reach)
+        radius = farthest - node(np.abs(a), np.abs(b)) - node(np.abs(a_part), np.abs(b_part))
+        error = 4 * gamma(node.inner + 4) * farthest + TINY
+        return Interval.around(node(a, b) + node(a_part, b_part), radius + error)
 
 
 _UNIT = Interval(np.array(0.0), np.array(1.0))
@@ -60,5 +74,7 @@ VALUES: Rules[Interval] = {
     Hinge: image,
     Maximum: lambda node, box: box.rearranged(node),
     Smooth: image,
+    Staircase: image,
+    Product: product_range,
     Softmax: _softmax,
 }

@@ -1,14 +1,13 @@
 """Bounds the rounding error of evaluating a graph in float64: for one batch, or in advance for a whole box."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, down, gamma, padded, up
-from frontends.ir import Affine, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir import Affine, Graph, Hinge, Maximum, Node, Product, Scale, Smooth, Softmax, Staircase
 from frontends.ir.smooth import ALLOWANCE
 from verifier.engine.elementwise import slope_range
 from verifier.engine.ibp import VALUES
@@ -24,6 +23,11 @@ class Computed(NamedTuple):
     def size(self) -> Array:
         largest: Array = np.maximum(self.values.max(axis=0), -self.values.min(axis=0))
         return largest[None]
+
+    @property
+    def hull(self) -> Interval:
+        """For each column, an interval that holds every computed and every true value."""
+        return Interval.outward(self.values.min(axis=0) - self.error, self.values.max(axis=0) + self.error)
 
 
 def with_error(graph: Graph, batch: Array) -> Computed:
@@ -44,9 +48,10 @@ def error_on(graph: Graph, box: Interval) -> Array:
     def rule(node: Node, *sources: Computed) -> Computed:
         exact = VALUES[type(node)](node, *(Interval(each.values[:1], each.values[1:]) for each in sources))
         ends = np.vstack([exact.lower, exact.upper])
-        error = _ERRORS[type(node)](node, Computed(2 * ends, sources[0].error), *sources)
+        error = errors[type(node)](node, Computed(2 * ends, sources[0].error), *sources)
         return Computed(np.vstack([down(exact.lower - error), up(exact.upper + error)]), error)
 
+    errors: dict[type, Callable[..., Array]] = {**_ERRORS, Staircase: _staircase_anywhere}
     start = Computed(np.array([box.lower, box.upper]), np.zeros((1, graph.input_size)))
     with np.errstate(all="ignore"):
         return graph.forward(start, dict.fromkeys(_ERRORS, rule)).error
@@ -74,7 +79,27 @@ def _hinge(node: Hinge, _: Computed, source: Computed) -> Array:
 
 
 def _smooth(node: Smooth, result: Computed, source: Computed) -> Array:
-    return padded(_steepest(node.function) * source.error + ALLOWANCE * (1 + result.size), 2)
+    return padded(slope_range(node, source.hull).magnitude * source.error + ALLOWANCE * (1 + result.size), 2)
+
+
+def _staircase(node: Staircase, _: Computed, source: Computed) -> Array:
+    """The result is exact unless a jump lies within the error of some row."""
+    spans = node(up(source.values + source.error)) - node(down(source.values - source.error))
+    return np.where(source.error == 0, 0.0, padded(spans.max(axis=0), 1))
+
+
+def _staircase_anywhere(node: Staircase, _: Computed, source: Computed) -> Array:
+    """The same for every value between the two rows of `source`."""
+    lower, upper = source.values
+    return np.where(
+        source.error == 0, 0.0, padded(np.minimum(node(upper) - node(lower), source.error + 1), 2)
+    )
+
+
+def _product(node: Product, _: Computed, left: Computed, right: Computed) -> Array:
+    # Summed at full size before the slack is applied, so that this overflows whenever a partial sum can.
+    inherited = node(left.error, right.size + right.error) + node(left.size, right.error)
+    return padded(inherited + gamma(node.inner) * node(left.size, right.size), 3 * node.inner + 4)
 
 
 def _softmax(node: Softmax, result: Computed, source: Computed) -> Array:
@@ -83,18 +108,14 @@ def _softmax(node: Softmax, result: Computed, source: Computed) -> Array:
     return padded(inherited + (ALLOWANCE + gamma(2 * node.width)) * (1 + result.size), 2)
 
 
-@cache
-def _steepest(function: str) -> float:
-    everywhere = Interval(np.array(-np.inf), np.array(np.inf))
-    return float(slope_range(Smooth(function, 1), everywhere).magnitude)
-
-
 _ERRORS: dict[type, Callable[..., Array]] = {
     Affine: _affine,
     Scale: _scale,
     Hinge: _hinge,
     Maximum: lambda node, _, source: node(source.error),
     Smooth: _smooth,
+    Staircase: _staircase,
+    Product: _product,
     Softmax: _softmax,
 }
 """The error bound for each type of node, from the node, its result (for the sizes alone) and its sources."""

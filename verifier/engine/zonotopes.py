@@ -6,18 +6,19 @@ box. The node's change from x to x' is the average of that derivative along the 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
-from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir import Affine, Elementwise, Gather, Graph, Maximum, Node, Product, Scale, Softmax
 from frontends.stopping import checkpoint
 from verifier.engine.elementwise import image, parallel_lines, slope_range
-from verifier.engine.ibp import VALUES, factor_range, probabilities
+from verifier.engine.ibp import VALUES, factor_range, probabilities, product_range
 
 
 class Twin(NamedTuple):
@@ -27,26 +28,30 @@ class Twin(NamedTuple):
     difference: Zonotope
 
 
+_Found = tuple[Twin, *tuple[Array, ...]]
+"""A nonlinear node's zonotopes, and for each of its arguments a mask of the entries in which it is not linear."""
+
 Observer = Callable[[Node, Zonotope, Array], None]
-"""A callback that gets each nonlinear node, its argument, and a mask of the entries where it is not linear."""
+"""A callback that gets each nonlinear node, one of its arguments, and a mask of the entries where it is not linear."""
 
 
 def propagate(
     graph: Graph,
     start: Twin,
     observe: Observer = lambda *_: None,
-    narrow: Callable[[Node, Twin], Twin] = lambda _, argument: argument,
+    narrow: Callable[[Node, Twin, int], Twin] = lambda _node, argument, _position: argument,
 ) -> Twin:
     """Propagate two zonotopes through the graph: one for the values on a box, and one for f(x') - f(x) within it.
 
-    `narrow` may tighten the argument of each nonlinear node with bounds known from elsewhere.
+    `narrow` may tighten each argument of a nonlinear node, given with its position, by bounds known from elsewhere.
     """
 
-    def observed(rule: Callable[..., tuple[Twin, Array]]) -> Callable[..., Twin]:
-        def apply(node: Node, source: Twin) -> Twin:
-            source = narrow(node, source)
-            result, nonlinear = rule(node, source)
-            observe(node, source.value, nonlinear)
+    def observed(rule: Callable[..., _Found]) -> Callable[..., Twin]:
+        def apply(node: Node, *sources: Twin) -> Twin:
+            arguments = [narrow(node, source, position) for position, source in enumerate(sources)]
+            result, *nonlinear = rule(node, *arguments)
+            for argument, mask in zip(arguments, nonlinear, strict=True):
+                observe(node, argument.value, mask)
             return result
 
         return apply
@@ -70,12 +75,54 @@ def _scale(node: Scale, source: Twin) -> Twin:
     return Twin(source.value.scaled(factor), source.difference.scaled(factor))
 
 
-def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
+def _activation(node: Elementwise, source: Twin) -> tuple[Twin, Array]:
     box = source.value.bounds
     slopes, lines = slope_range(node, box), parallel_lines(node, box)
     checkpoint()
     value = source.value.linearised(*lines).meet(image(node, box))
     return Twin(value, source.difference.scaled(slopes)), slopes.lower < slopes.upper
+
+
+@dataclass(frozen=True, eq=False)
+class _Times:
+    """The linear map that a product is of one factor, while the other is `fixed`, at one value for each box."""
+
+    node: Product
+    fixed: Array
+    is_left: bool
+
+    @property
+    def fan_in(self) -> int:
+        return self.node.inner
+
+    @property
+    def absolute(self) -> Self:
+        return self.map(np.abs)
+
+    def map(self, change: Callable[[Array], Array]) -> Self:
+        return replace(self, fixed=change(self.fixed))
+
+    def __call__(self, batch: Array) -> Array:
+        return self.node(self.fixed, batch) if self.is_left else self.node(batch, self.fixed)
+
+
+def _product(node: Product, left: Twin, right: Twin) -> _Found:
+    """Linearise about the centres p and q of the factors' ranges: a b = a q + p b - p q + (a - p) (b - q)."""
+    a, b, da, db = left.value.bounds, right.value.bounds, left.difference.bounds, right.difference.bounds
+    (p, a_reach), (q, b_reach) = a.centred(), b.centred()
+    off_a, off_b, one = Interval(-a_reach, a_reach), Interval(-b_reach, b_reach), np.ones((len(a), node.size))
+
+    def linear(first: Zonotope, second: Zonotope, rest: Interval) -> Zonotope:
+        checkpoint()
+        total = first.image(_Times(node, q, is_left=False)) + second.image(_Times(node, p, is_left=True))
+        return total.linearised(one, rest)
+
+    rest = product_range(node, off_a, off_b) - product_range(node, Interval.point(p), Interval.point(q))
+    value = linear(left.value, right.value, rest).meet(product_range(node, a, b))
+    stray = (product_range(node, da, off_b) + product_range(node, off_a, db)).magnitude
+    change = linear(left.difference, right.difference, Interval(-stray, stray))
+    change = change.meet(product_range(node, da, b) + product_range(node, a, db))
+    return Twin(value, change), a.lower < a.upper, b.lower < b.upper
 
 
 def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
@@ -110,8 +157,17 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
 
 def _softmax(node: Softmax, source: Twin) -> tuple[Twin, Array]:
     """Propagate zonotopes through y = softmax(x). Along a direction t, the derivative of log y[i] is t[i] - y . t."""
-    box, step = source.value.bounds, source.difference
-    shares = probabilities(node.width, box)
+    box = source.value.bounds
+    shares, centre = probabilities(node.width, box), box.centred()[0].clip(box.lower, box.upper)
+    # By the mean value theorem, the value is that at the centre plus the derivative along the way from there.
+    away = _softmax_change(node, shares, source.value.shifted(-centre))
+    value = away.linearised(np.ones(centre.shape), VALUES[Softmax](node, Interval.point(centre)))
+    change = _softmax_change(node, shares, source.difference)
+    return Twin(value.meet(VALUES[Softmax](node, box)), change), np.ones(centre.shape, dtype=bool)
+
+
+def _softmax_change(node: Softmax, shares: Interval, step: Zonotope) -> Zonotope:
+    """Enclose a softmax's derivative along `step`, wherever its probabilities are within `shares`."""
     entries = np.arange(node.size)
     total, spread = Gather.of(entries.reshape(-1, node.width)), Gather.of(entries // node.width)
     change = step + -step.scaled(shares).image(total).image(spread)
@@ -120,17 +176,14 @@ def _softmax(node: Softmax, source: Twin) -> tuple[Twin, Array]:
     anywhere = Interval(groups.lower.min(axis=2), groups.upper.max(axis=2))[:, entries // node.width]
     rest = Interval.point(np.ones(1)) - shares
     if node.log:
-        change = change.meet((step.bounds - anywhere) * rest)
-    else:
-        variance = (shares * rest).meet(Interval(np.zeros(1), np.full(1, 0.25)))
-        change = change.scaled(shares).meet((step.bounds - anywhere) * variance)
-    value = source.value.linearised(np.zeros(shares.lower.shape), VALUES[Softmax](node, box))
-    return Twin(value, change), np.ones(shares.lower.shape, dtype=bool)
+        return change.meet((step.bounds - anywhere) * rest)
+    variance = (shares * rest).meet(Interval(np.zeros(1), np.full(1, 0.25)))
+    return change.scaled(shares).meet((step.bounds - anywhere) * variance)
 
 
-_NONLINEAR: dict[type, Callable[..., tuple[Twin, Array]]] = {
-    Hinge: _activation,
-    Smooth: _activation,
+_NONLINEAR: dict[type, Callable[..., _Found]] = {
+    **dict.fromkeys(get_args(Elementwise), _activation),
+    Product: _product,
     Maximum: _maximum,
     Softmax: _softmax,
 }

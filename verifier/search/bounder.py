@@ -11,8 +11,9 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
-from frontends.ir import Graph
+from frontends.ir import Graph, Product
 from frontends.ir.rectify import relu_count, with_relus, with_windows
+from frontends.ir.softmax import without_softmax
 from verifier.costs import priced
 from verifier.engine.branch_and_bound import Bound, Branch, BranchAndBound, Frontier
 from verifier.engine.clock import Clock
@@ -111,11 +112,18 @@ class Bounder(ABC):
 
     @cached_property
     def with_relus(self) -> Graph:
-        return self._question.rectified or with_relus(self._graph)
+        return self._question.rectified or with_relus(self._written_out)
 
     @cached_property
     def with_windows(self) -> Graph:
-        return with_windows(self._graph)
+        return with_windows(self._written_out)
+
+    @cached_property
+    def _written_out(self) -> Graph:
+        """The graph with the softmaxes of its attention layers written out. A final one is better bounded whole."""
+        if not any(isinstance(step.node, Product) for step in self._graph.steps):
+            return self._graph
+        return without_softmax(self._graph, self._question.law.support.centred()[0])
 
     @cached_property
     def fields(self) -> Fields | None:

@@ -9,7 +9,7 @@ from frontends.ir import Softmax
 from frontends.onnx.algebra import at_least, at_most, divide, hinge, multiply, shift, smooth
 from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.operators.table import operator, require
-from frontends.onnx.tensors import Tensor, Variable, constant, finite, placeholder
+from frontends.onnx.tensors import Tensor, Variable, constant, finite
 
 
 @operator("Relu")
@@ -93,12 +93,6 @@ def gelu(x: Variable, *, approximate: str = "none") -> Variable:
 @operator("Swish")
 def swish(x: Variable, *, alpha: float = 1.0) -> Variable:
     return divide(smooth(multiply(x, alpha), "silu"), alpha) if alpha else multiply(x, 0.5)
-
-
-@operator("Erf")
-def erf(x: Variable) -> Variable:
-    """Translate Erf to a placeholder node. The IR supports Erf only as part of a Gelu, which `gates.py` recognises."""
-    return x.entrywise(lambda: placeholder("Erf", x.size))
 
 
 @operator("Softmax", since=13)

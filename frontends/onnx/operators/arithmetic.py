@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 
 from frontends.ir import Array
-from frontends.onnx.algebra import at_least, at_most, divide, max_last, multiply, shift
-from frontends.onnx.limits import UnsupportedError, check_size
+from frontends.onnx.algebra import at_least, at_most, divide, max_last, multiply, power, shift
+from frontends.onnx.limits import check_size
 from frontends.onnx.operators.gates import gated_product
 from frontends.onnx.operators.table import operator
 from frontends.onnx.tensors import Tensor, Variable, assemble, finite, lift
@@ -44,9 +44,10 @@ def times(a: Tensor, b: Tensor) -> Variable:
 
 
 @operator("Div")
-def over(a: Variable, b: Tensor) -> Variable:
+def over(a: Tensor, b: Tensor) -> Variable:
     if isinstance(b, Variable):
-        raise UnsupportedError("its divisor depends on the input")
+        return times(a, power(b, -1))
+    assert isinstance(a, Variable)
     return divide(a, finite(b))
 
 

@@ -6,8 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from frontends.ir import INPUT, Affine, Array, Diagonal, Gather, Scale, Smooth
-from frontends.onnx.algebra import divide, multiply, smooth
-from frontends.onnx.limits import UnsupportedError
+from frontends.onnx.algebra import divide, multiply, product, smooth
 from frontends.onnx.tensors import ZERO, Variable
 
 
@@ -21,11 +20,11 @@ class _Line:
 
 
 def gated_product(a: Variable, b: Variable) -> Variable:
-    """Translate a * b as SiLU or Gelu. It must match x * sigmoid(k x) or x * normal_cdf(k x), up to scaling."""
+    """Return a * b. One of the form x * sigmoid(k x) or x * normal_cdf(k x) becomes one node, with tighter bounds."""
     for x, gate in ((a, b), (b, a)):
-        if (product := _gated(_trace(x), _trace(gate))) is not None:
-            return product
-    raise UnsupportedError("both factors depend on the input")
+        if (unit := _gated(_trace(x), _trace(gate))) is not None:
+            return unit
+    return product(a, b)
 
 
 def _gated(x: _Line, gate: _Line) -> Variable | None:
@@ -45,7 +44,7 @@ def _gated(x: _Line, gate: _Line) -> Variable | None:
     if step.node.function == "sigmoid" and not gate.offset:
         unit = smooth(divide(multiply(u.root, slope[0]), slope[1]), "silu")
         return divide(multiply(unit, factor[0]), factor[1])
-    if step.node.function == "Erf" and gate.offset == gate.gain:
+    if step.node.function == "erf" and gate.offset == gate.gain:
         # u (1 + erf(u)) = sqrt(2) gelu(sqrt(2) u), and sqrt(2) = 1 / sqrt(1/2).
         return smooth(u.root.entrywise(Scale, *slope, 0.5), "gelu").entrywise(Scale, *factor, 0.5)
     return None

@@ -3,7 +3,7 @@
 Each operator is a function. Its positional parameters are the node's inputs, with None for an omitted one. Its
 keyword-only parameters are the attributes, in lower case, and optionally `output_count`. It returns a tensor, or a list
 of them with None for an output that it cannot express. A node with an attribute that the function does not name is
-unsupported.
+unsupported, which a function that takes `**options` must see to itself.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +30,8 @@ class Operator:
         parameters = signature(self.function).parameters.values()
         known = {parameter.name for parameter in parameters if parameter.kind is Parameter.KEYWORD_ONLY}
         keywords = {name.lower(): value for name, value in attributes.items()}
-        if unknown := [name for name in attributes if name.lower() not in known]:
+        takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters)
+        if not takes_any and (unknown := [name for name in attributes if name.lower() not in known]):
             raise UnsupportedError(f"attribute {', '.join(unknown)}")
         if "output_count" in known:
             keywords["output_count"] = outputs

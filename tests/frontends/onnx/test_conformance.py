@@ -20,8 +20,9 @@ EXCLUDED = {
         "the stored answer counts the overhang as padding; onnxruntime and the reader do not"
     ),
     r"batchnorm_\w+_training_mode": "the statistics depend on the input",
+    r"(gru|lstm|simple_rnn)_batchwise": "onnxruntime has no kernel for layout 1 to check against",
+    r"pow_types_float32_uint": "onnxruntime has no kernel for unsigned exponents to check against",
     r"training_dropout(_default)?(_mask)?$": "random",
-    r"erf$": "in the IR only as a part of Gelu",
     r"gemm_(linear_(vector|rank)|high_rank)": "onnxruntime has no Gemm beyond matrices to check against",
     r"resize_(\w+_(linear|cubic)|tf_crop)": "the interpolation weights are rounded, not stored",
     r"resize_\w+_not_(larger|smaller)": "keep_aspect_ratio_policy is not implemented",
@@ -32,7 +33,6 @@ EXCLUDED_FROM_FOLDING = {
     r"range_\w*float16": "stash_type is not implemented",
 }
 WITHOUT_FLOAT_CASES = {
-    "Erf",
     *("Shape", "Size"),  # these give integers, and are run as constants
     *(name for name in OPERATORS if name.startswith("ai.onnx.ml.")),  # see test_exporters.py
 }
@@ -80,9 +80,9 @@ def free_inputs(operator, count):
     if operator == "Where":
         return [(1,), (1, 2)]
     joins = operator in ("Add", "Concat", "Max", "Mean", "Min", "Sub", "Sum")
-    return (
-        [(0,), tuple(range(count))] if joins else [(0,), (1,)] if operator in ("Gemm", "MatMul") else [(0,)]
-    )
+    if operator in ("Div", "Gemm", "MatMul", "Mul"):
+        return [(0,), (1,), (0, 1)]
+    return [(0,), tuple(range(count))] if joins else [(0,)]
 
 
 def assert_close(actual, expected, name):
@@ -104,8 +104,9 @@ def test_operator(cases, operator):
     chosen = list(applicable(cases, operator))
     assert chosen
     for name, model, inputs, outputs in chosen:
-        count = len(outputs) if operator == "Split" else 1  # the others are masks and indices
-        names = [value.name for value in model.graph.output][:count]
+        # The further outputs of other operators are masks and indices.
+        count = len(outputs) if operator in ("GRU", "LSTM", "RNN", "Split") else 1
+        names = [value.name for value in model.graph.output if value.name][:count]
         for free in free_inputs(operator, len(inputs)):
             network = read_network(frozen(model, inputs, free), output=names)
             assert network._unsupported == (), name

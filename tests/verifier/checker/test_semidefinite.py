@@ -10,7 +10,7 @@ import pytest
 
 import verifier
 from tests.models import chain, random_model
-from tests.reference import ALL_KINDS, evaluate, length, random_graph
+from tests.reference import WITH_SECTORS, evaluate, length, random_graph
 from tests.verifier.checker.forging import asking, forged
 from verifier import Data, InputError, Mixture, Normal, Uniform
 from verifier.certificates.semidefinite import SlopeSearch
@@ -96,11 +96,11 @@ def on_box(graph, lower, upper, norm, k):
 
 
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
-@pytest.mark.parametrize("kind", ALL_KINDS)
+@pytest.mark.parametrize("kind", WITH_SECTORS)
 @pytest.mark.slow_except("residual-1", "hinge-inf", "quotient-2", "log_softmax-1", "softmax-2", "silu-inf")
 def test_the_checker_confirms_no_bound_that_a_pair_exceeds(kind, norm):
     """The multipliers of a true bound a little above a pair's slope are the best that a forger could offer."""
-    rng = np.random.default_rng([ALL_KINDS.index(kind), 7])
+    rng = np.random.default_rng([WITH_SECTORS.index(kind), 7])
     for width in (1e-3, 0.5, np.inf):
         graph, centre = random_graph(rng, [kind, "relu"]), rng.normal(size=3)
         box, order = (centre - width, centre + width), float(norm)

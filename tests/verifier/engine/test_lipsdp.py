@@ -9,7 +9,7 @@ import pytest
 from domains.interval import Interval
 from frontends.ir import Affine, Dense, Graph, Hinge
 from frontends.ir.rectify import with_relus
-from tests.reference import ALL_KINDS, evaluate, length, points_in, precise, random_graph
+from tests.reference import WITH_SECTORS, evaluate, length, points_in, precise, random_graph
 from verifier.engine.lipsdp.branching import GainProof, falling_bounds
 from verifier.engine.lipsdp.inequality import proves
 from verifier.engine.lipsdp.sectors import system_on
@@ -64,12 +64,12 @@ def test_branching_reaches_the_steepest_pattern_and_no_further(weights, norm):
 
 
 @pytest.mark.parametrize("norm", NORMS)
-@pytest.mark.parametrize("kind", ALL_KINDS)
+@pytest.mark.parametrize("kind", WITH_SECTORS)
 @pytest.mark.slow_except("relu-1", "hinge-2", "maximum-inf", "root-1", "softmax-inf", "gelu-2")
 def test_no_pair_is_steeper_than_the_bound(kind, norm):
-    rng = np.random.default_rng([ALL_KINDS.index(kind), len(norm)])
+    rng = np.random.default_rng([WITH_SECTORS.index(kind), len(norm)])
     for width in (0.02, 1.0, np.inf):
-        graph = random_graph(rng, [kind, rng.choice(ALL_KINDS)][:: 2 if width < 1 else 1])
+        graph = random_graph(rng, [kind, rng.choice(WITH_SECTORS)][:: 2 if width < 1 else 1])
         centre, scales = rng.normal(size=3), np.array([1.0, 0.3, 0.0])
         box = Interval(centre - width, centre + width)
         *_, bound = falling_bounds(system_on(with_relus(graph), box, scales, norm), np.inf, 0.06)

@@ -21,12 +21,14 @@ from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
 from domains.rounding import gamma
 from domains.zonotope import Zonotope
-from frontends.ir import Hinge
+from frontends.ir import Hinge, Staircase
 from frontends.ir.arrays import to_numpy
 from frontends.ir.rectify import rectified, with_relus, with_windows
+from frontends.ir.softmax import without_softmax
 from tests.reference import (
     ALL_KINDS,
     PIECEWISE_LINEAR,
+    PRODUCTS,
     assert_encloses,
     evaluate,
     length,
@@ -44,6 +46,7 @@ from verifier.checker.substitution import Substitution
 from verifier.checker.tails import Component, Likely
 from verifier.engine.crown import forms
 from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.cuts import Curves, Tuning
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
 from verifier.engine.crown.noise import UniformNoise
 from verifier.engine.crown.output_bounds import output_bounds
@@ -63,6 +66,7 @@ from verifier.engine.rounding_errors import with_error
 from verifier.engine.zonotopes import Twin, propagate
 
 RATIONAL = (*PIECEWISE_LINEAR, "convolution")
+COMPILED = (*RATIONAL, "root", "sigmoid", "tanh", *PRODUCTS)
 LAYERED = (*PIECEWISE_LINEAR, "root")
 
 
@@ -86,7 +90,9 @@ def evaluation(graph, boxes, rng, truth, *, compiled=False):
 
     def claim(box, x, x_prime):
         rows = np.array([x, x_prime])
-        assert np.isfinite(error := evaluator.error(rows)[0]).all()
+        error = np.nan_to_num(evaluator.error(rows)[0], nan=np.inf, posinf=np.inf)
+        # Without looking at the point, nothing says on which side of a jump it falls.
+        assert np.isfinite(error).all() or any(isinstance(step.node, Staircase) for step in graph.steps)
         assert (abs(precise(evaluator(rows)[1]) - truth(x_prime)) <= precise(error)).all()
 
     return claim
@@ -164,6 +170,8 @@ def zonotopes(graph, boxes, rng, truth, *, cap):
         if size := length(step := step_of(x, x_prime, scales), norm):
             change = (truth(x_prime) - truth(x)) / size
             assert_encloses(twin.difference.bounds[box], change)
+            if np.isnan(matrix[box].sum() + radius[box].sum() + twin.difference.centre[box].sum()):
+                return  # only the box bounds it
             linear = precise(twin.difference.centre[box]) + (
                 precise(matrix[box]) @ step / size if matrix.size else 0
             )
@@ -210,9 +218,39 @@ def crown(graph, boxes, rng, truth, **options):
     return above_linear_bounds(output_bounds(built(graph, Boxes(boxes), **options)), boxes, truth)
 
 
+def crown_through_softmax(graph, boxes, rng, truth):
+    """An exponential may overflow on a wide box, which leaves only the softmax's own range."""
+    found = output_bounds(built(without_softmax(graph, boxes.lower[1]), Boxes(boxes)))
+    assert np.isfinite(found.least[:2]).all()
+    return lambda box, x, x_prime: assert_encloses(
+        Interval(found.least[box, :2], -found.least[box, 2:]), truth(x)
+    )
+
+
 def compiled_crown(graph, boxes, rng, truth):
     found, _ = Kernel(lowered(rectified(graph)), 3).lower_bounds(*boxes.centred())
     return above_linear_bounds(found, boxes, truth)
+
+
+def random_tuning(crown, x, rng):
+    """Any tilts and pulls, under cuts that x obeys. A staircase is cut at the jumps on both sides of x."""
+    curves = Curves(crown)
+    problems = np.zeros(6, curves.fields)
+    problems["tilts"] = rng.normal(size=problems["tilts"].shape).clip(-1, 1)
+    truth = cache(lambda value: evaluate(crown.graph.up_to(value), x))
+    for row, slot in np.ndindex(6, 4 * bool(curves.steps)):
+        step = curves.steps[rng.integers(len(curves.steps))]
+        known = crown.ranges[value := int(rng.choice(step.sources))][0]
+        entry = rng.integers(len(known))
+        level, own = rng.uniform(known.lower[entry], known.upper[entry]), truth(value)[entry]
+        if isinstance(step.node, Staircase):
+            level = float(step.node.jump_from(step.node(np.array(float(own))) - slot % 2))
+        pull = rng.exponential() * (row % 2)
+        problems["cuts"][row, slot] = value, entry, level, pull, 1 if own >= level else -1, own != level
+    with np.errstate(all="ignore"):
+        tuning = Tuning(curves, np.zeros(6, int), problems["tilts"], problems["cuts"])
+    assert not tuning.is_empty.any()
+    return tuning if curves.steps else None
 
 
 def alpha_beta_crown(graph, boxes, rng, truth, *, norm=None, xp=np):
@@ -238,8 +276,8 @@ def alpha_beta_crown(graph, boxes, rng, truth, *, norm=None, xp=np):
         splits = Splits(
             *map(xp.asarray, (signs, rng.random(shape), rng.exponential(size=shape) * rng.integers(2)))
         )
-        for choice in (splits, None):
-            least = to_numpy(found.lower_bounds(objectives, np.zeros(6, int), choice).least)
+        for choice in [(splits, random_tuning(found, x, rng)), (splits,), ()]:
+            least = to_numpy(found.lower_bounds(objectives, np.zeros(6, int), *choice).least)
             assert np.isfinite(least).all()
             assert (precise(least) <= precise(objectives) @ truth(x)).all()
 
@@ -328,8 +366,8 @@ class Analysis(NamedTuple):
 STRICT = {"xp": array_api_strict}
 TABLE = [
     Analysis("points", "float64", "numpy", evaluation, unbounded=True),
-    Analysis("points", "float64", "numba", partial(evaluation, compiled=True), (*RATIONAL, "root"), True),
-    Analysis("points drawn in boxes", "float64", "numba", drawn_evaluation, (*RATIONAL, "root")),
+    Analysis("points", "float64", "numba", partial(evaluation, compiled=True), COMPILED, True),
+    Analysis("points drawn in boxes", "float64", "numba", drawn_evaluation, COMPILED),
     Analysis("points", "float64 with running errors", "numpy", running_error),
     Analysis("points", "float64 with running errors", "checker", checker_evaluation),
     Analysis("points", "rational", "gmpy2", rationals, RATIONAL),
@@ -342,6 +380,13 @@ TABLE = [
     Analysis("crown", "float64", "numpy", crown, unbounded=True),
     Analysis("crown in little memory", "float64", "numpy", partial(crown, memory=1)),
     Analysis("crown", "float64", "array api", partial(crown, **STRICT)),
+    Analysis(
+        "crown through softmax",
+        "float64",
+        "numpy",
+        crown_through_softmax,
+        ("softmax", "log_softmax", "relu", "dot"),
+    ),
     Analysis("crown", "float64", "numba", compiled_crown, LAYERED),
     Analysis("crown", "float64", "checker", checker_bounds),
     Analysis("crown with tail bounds", "float64", "numpy", tail_bounds),

@@ -19,7 +19,8 @@ def branch_on_neurons(crown: Crown, limits: Array, goals: Goals, workers: Worker
     """Reach or rule out `goals` (combinations of neuron states) by splitting ReLUs, within their budget."""
     clauses = Clauses(len(limits) // 2, goals.sides, np.ones(goals.sides.shape, bool), limits[goals.sides])
     splits, stuck = NeuronSplits(crown, clauses), np.zeros(len(goals.open), bool)
-    most = _MOST_NUMBERS // (crown.unstable_count + crown.graph.input_size + len(limits))
+    tilts = splits.dtype["tilts"].shape[0]
+    most = _MOST_NUMBERS // (crown.unstable_count + tilts + crown.graph.input_size + len(limits))
 
     def spread(work: Bound[Findings], parents: Array) -> Iterator[tuple[Array, Findings]]:
         size = np.clip(_TASK_SECONDS / splits.seconds, 1, crown.forms_at_once)

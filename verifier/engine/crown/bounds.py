@@ -25,18 +25,21 @@ from frontends.ir import (
     Hinge,
     Maximum,
     Node,
-    Rules,
+    Product,
     Scale,
     Shape,
     Smooth,
     Softmax,
+    Staircase,
 )
 from frontends.ir.arrays import like, namespace, to_numpy
 from frontends.ir.graph import EVALUATION
 from frontends.ir.rectify import as_maximum
 from verifier.costs import priced
+from verifier.engine.crown.cuts import Tuning
 from verifier.engine.crown.forms import Forms
 from verifier.engine.crown.inputs import Boxes, InputSets
+from verifier.engine.crown.products import ProductRelaxation
 from verifier.engine.crown.relaxation import Relaxation, Splits, may_be_unstable
 from verifier.engine.elementwise import Line
 from verifier.engine.ibp import VALUES
@@ -96,6 +99,7 @@ class Crown:
         self.ranges: list[Interval] = []
         """The bounds on each value of the graph, in order. Each has shape (box, entry)."""
         self.relaxations: dict[Node, Relaxation] = {}
+        self.products: dict[Node, ProductRelaxation] = {}
         self.unstable: dict[Node, slice] = {}
         """For each ReLU node, the slice that its neurons take in the list of all unstable ReLUs."""
         self.is_rough = False
@@ -119,13 +123,14 @@ class Crown:
         self.ranges, self._sizes, self.relaxations, self.unstable, self.is_rough = [], [], {}, {}, False
         nonlinear = [step for step in graph.steps if not isinstance(step.node, Affine | Scale)]
         of_relus = {step.sources[0] for step in nonlinear if isinstance(step.node, Hinge)}
-        of_curves = {step.sources[0] for step in nonlinear if not isinstance(step.node, Hinge)}
+        of_curves = {v for step in nonlinear if not isinstance(step.node, Hinge) for v in step.sources}
+        of_curves -= _entrywise_images(graph, of_curves)
         of_curves |= {len(graph.steps)} if outputs else set()
         # Each range is narrowed in place, before the traversal goes on from it.
         for value, known in enumerate(graph.values(self.inputs.boxes, VALUES)):
             if earlier and value != INPUT:
                 _narrow(known, ..., earlier[value])
-            self._narrow_maximum(value, known)
+            self._narrow_rewritten(value, known)
             self.ranges.append(known)
             with np.errstate(all="ignore"):
                 self._sizes.append(self._relaxed(value))
@@ -154,17 +159,26 @@ class Crown:
         none = np.zeros((len(self.inputs.boxes), 0))
         return np.hstack([none, *(pick(self.relaxations[node]) for node in self.unstable)])
 
-    def lower_bounds(self, objectives: Array, boxes: Array, splits: Splits | None = None) -> LinearBounds:
-        """Bound each linear combination `objectives[i]` of the outputs from below, on box number `boxes[i]`."""
+    def lower_bounds(
+        self, objectives: Array, boxes: Array, splits: Splits | None = None, tuning: Tuning | None = None
+    ) -> LinearBounds:
+        """Bound each linear combination `objectives[i]` of the outputs from below, on box number `boxes[i]`.
+
+        `splits` gives each objective its own constraints and lines for ReLUs, and `tuning` for the other nodes.
+        """
         with np.errstate(all="ignore"):
-            return self._substituted(Forms(self.moved(objectives), boxes), len(self.graph.steps), splits)
+            return self._substituted(
+                Forms(self.moved(objectives), boxes), len(self.graph.steps), splits, tuning
+            )
 
     def least(self, found: LinearBounds) -> Array:
         """Return the best lower bounds that this analysis can draw from a back-substitution."""
         return found.least
 
-    def relaxed_run(self, points: Array, boxes: Array, lines: dict[Node, Line]) -> tuple[Array, Array]:
-        """Run the network with each relaxed neuron replaced by its linear bound in `lines`.
+    def relaxed_run(
+        self, points: Array, boxes: Array, lines: dict[Node, Line], tuning: Tuning | None
+    ) -> tuple[Array, Array]:
+        """Run the network with each relaxed neuron replaced by its linear bound in `lines` or `tuning`.
 
         Return the pre-activations of the unstable ReLUs, and the network's outputs.
         """
@@ -175,13 +189,23 @@ class Crown:
             arguments.extend([relaxation.relaxed_part(argument)] if relaxation.is_relu else [])
             return relaxation.evaluated(Forms(argument, boxes), lines[node])
 
-        rules = {**EVALUATION, **dict.fromkeys(_RELAXED, relaxed)}
+        def tuned(node: Node, *sources: Array) -> Array:
+            assert tuning is not None
+            return self.moved(tuning.evaluated(node, *map(to_numpy, sources)))
+
+        rules: dict[type, Any] = {
+            **EVALUATION,
+            **dict.fromkeys(_RELAXED, relaxed),
+            **dict.fromkeys(_TUNED, tuned),
+        }
         with np.errstate(all="ignore"):
             outputs = self.graph.forward(points, rules)
         return namespace(points).concat(arguments, axis=1), outputs
 
-    def _narrow_maximum(self, value: int, known: Interval) -> None:
-        """Narrow the IBP bounds `known` if tensor number `value` is a max(a, b) rewritten as a + relu(b - a)."""
+    def _narrow_rewritten(self, value: int, known: Interval) -> None:
+        """Narrow the IBP bounds on tensor `value` where a rewrite, such as that of a maximum, has widened them."""
+        if value != INPUT and np.isfinite(limits := self.graph.steps[value - 1].limits).any():
+            _narrow(known, ..., Interval(*map(np.asarray, limits)))
         if (maximum := as_maximum(self.graph, value)) is None:
             return
         earlier, operator, source = maximum
@@ -200,6 +224,9 @@ class Crown:
             return np.asarray(np.abs(node.bias) + sum(terms))
         if isinstance(node, Scale):
             return np.asarray(np.abs(node.factor) * sources[0].magnitude)
+        if isinstance(node, Product):
+            self.products[node] = ProductRelaxation(node, *sources)
+            return self.products[node].sizes
         lines = self.chosen.get(node)
         if (isinstance(node, Maximum) and lines is None) or (isinstance(node, Hinge) and not node.is_relu):
             raise TypeError("CROWN needs a graph that `with_relus` has rewritten")
@@ -257,7 +284,7 @@ class Crown:
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
         is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
-        return is_large_box and not self.relaxations and layers <= 1
+        return is_large_box and all(isinstance(node, Affine | Scale) for node in nodes) and layers <= 1
 
     def _note_influence(self, forms: Forms) -> None:
         if self.graph.input_size <= _FEW_INPUTS:
@@ -267,7 +294,9 @@ class Crown:
                 shares = np.nan_to_num(spans / spans.sum(axis=1, keepdims=True))
                 np.add.at(self.influence, forms.boxes, shares)
 
-    def _substituted(self, start: Forms, value: int, splits: Splits | None) -> LinearBounds:
+    def _substituted(
+        self, start: Forms, value: int, splits: Splits | None, tuning: Tuning | None = None
+    ) -> LinearBounds:
         """Back-substitute linear functions of tensor number `value` down to the inputs, and minimise them there."""
         xp, trace, constants, sizes = namespace(start.coefficients), Trace(), [], []
 
@@ -301,8 +330,31 @@ class Crown:
         def scale(node: Scale, forms: Forms, source: Shape) -> list[Forms]:
             return [forms.through(Diagonal(node.factor), source)]
 
-        rules: Rules[list[Forms]] = {Affine: affine, Scale: scale, **dict.fromkeys(_RELAXED, relaxed)}
-        for number, forms in self.graph.backward({value: start}, rules, self.graph.shapes):
+        def product(node: Product, forms: Forms, *_: Shape) -> list[Forms]:
+            parts, constant = self.products[node].substituted(forms)
+            constants.append(constant)
+            trace.seconds += priced(multiply_adds=8 * forms.coefficients.shape[1] * node.inner)
+            return parts
+
+        def tuned(node: Node, forms: Forms, *_: Shape) -> list[Forms]:
+            assert tuning is not None
+            parts, constant = tuning.substituted(node, to_numpy(forms.coefficients), self._slack)
+            constants.append(self.moved(constant))
+            return [Forms(self.moved(part), forms.boxes) for part in parts]
+
+        seeds = {value: start}
+        rules: dict[type, Callable[..., list[Forms]]] = {
+            Affine: affine,
+            Scale: scale,
+            Product: product,
+            **dict.fromkeys(_RELAXED, relaxed),
+        }
+        if tuning is not None:
+            rules |= dict.fromkeys(_TUNED, tuned)
+            pulls, pulled = tuning.pulls(self._slack)
+            seeds |= {number: Forms(self.moved(each), start.boxes) for number, each in pulls.items()}
+            constants.append(self.moved(pulled))
+        for number, forms in self.graph.backward(seeds, rules, self.graph.shapes):
             sizes.append(forms.weight_on(self._sizes[number]))
             width = forms.coefficients.shape[1]
             trace.width = max(trace.width, width)
@@ -314,7 +366,26 @@ class Crown:
         return LinearBounds(xp.where(xp.isfinite(least), least, -np.inf), constant, forms, point, trace)
 
 
-_RELAXED = (Hinge, Maximum, Smooth, Softmax)
+_RELAXED = (Hinge, Maximum, Smooth, Softmax, Staircase)
+_TUNED = (Smooth, Staircase, Product)
+
+
+def _entrywise_images(graph: Graph, tightened: set[int]) -> set[int]:
+    """Return the factors of products whose every entry is a function of one neuron that has tight bounds already.
+
+    Intervals are exact for those, as for the gates of an LSTM, so back-substitution would be wasted.
+    """
+    images: set[int] = set()
+    for value, step in enumerate(graph.steps, 1):
+        node, are_tight = step.node, all(source in images or source in tightened for source in step.sources)
+        if isinstance(node, Smooth | Staircase) or (
+            are_tight and isinstance(node, Affine) and node.is_entrywise
+        ):
+            images.add(value)
+    others = {
+        v for step in graph.steps if not isinstance(step.node, Affine | Scale | Product) for v in step.sources
+    }
+    return images - others
 
 
 def _narrow(ranges: Interval, at: Any, bounds: Interval) -> None:

@@ -8,7 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from domains.rounding import Array
-from frontends.ir import Affine, Graph, Hinge, Maximum, Node, Rules, Scale, Smooth, Softmax
+from frontends.ir import (
+    Affine,
+    Graph,
+    Hinge,
+    Maximum,
+    Node,
+    Product,
+    Rules,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 
 _MOST_NUMBERS = 1 << 24  # places times neurons, in one layer
 _LOCAL = 0.4  # the mean share of the inputs in a field, above which the fields overlap too much to help
@@ -76,7 +88,8 @@ def _affine(node: Affine, *sources: Array) -> Array:
 _READS: Rules[Array] = {
     Affine: _affine,
     Maximum: Maximum.__call__,
+    Product: lambda node, left, right: node(left, np.ones_like(right)) | node(np.ones_like(left), right),
     Softmax: lambda node, source: source.any(axis=1, keepdims=True).repeat(node.size, axis=1),
-    **dict.fromkeys((Scale, Hinge, Smooth), lambda _, source: source),
+    **dict.fromkeys((Scale, Hinge, Smooth, Staircase), lambda _, source: source),
 }
 """Each value is a boolean matrix, with shape (pixel, entry), that says whether the entry depends on the pixel."""

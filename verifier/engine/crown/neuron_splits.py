@@ -1,25 +1,28 @@
-"""Branch and bound on ReLUs, with the bounds and branching of alpha,beta-CROWN (Wang and others, 2021).
+"""Branch and bound on neurons, with the bounds and branching of alpha,beta-CROWN (Wang and others, 2021).
 
 A subproblem is one clause (a conjunction of inequalities) with the signs of some unstable ReLUs fixed. It is infeasible
 if a convex combination of the inequalities, the *mix*, fails everywhere. Gradient ascent tunes mix, alpha and beta.
+The other nonlinear nodes are split by the cuts of `cuts.py`.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from domains.rounding import TINY, Array, gamma
 from frontends.ir.arrays import like, namespace, to_numpy
 from verifier.costs import priced
+from verifier.engine.crown.ascent import Ascent, finite, take
 from verifier.engine.crown.bounds import Crown, LinearBounds
+from verifier.engine.crown.cuts import CUT, Curves, Tuning
 from verifier.engine.crown.relaxation import Splits
 
 ROUNDS = 12
 """The steps of gradient ascent for a subproblem that starts from its parent's parameters."""
 
 _ALPHA_STRIDE, _BETA_STRIDE, _MIX_STRIDE = 0.25, 0.15, 0.1
-_MOMENTUM = 0.6
+_ROOT, _BY_CUT = -1, -2
 _LOWER_GAP = 0.25  # the weight in a branching score of the gap below a ReLU, where the gap above it has 1
 
 
@@ -46,7 +49,7 @@ class Findings(NamedTuple):
     """For each unrefuted subproblem, the input where the relaxed network comes nearest to satisfying its clause."""
     clauses: Array
     leaves: Array
-    """The unrefuted subproblems in which every ReLU is fixed. They need a linear program: see `NeuronSplits.solve`."""
+    """The unrefuted subproblems with nothing left to split. They need a linear program: see `NeuronSplits.solve`."""
     bounded: int
     """The number of subproblems that were bounded."""
     seconds: float
@@ -69,7 +72,10 @@ class NeuronSplits:
     def __init__(self, crown: Crown, clauses: Clauses, first_rounds: int = ROUNDS) -> None:
         self._crown, self._clauses, self._first_rounds = crown, clauses, first_rounds
         self._gaps = crown.of_unstable(lambda relaxation: relaxation.above.offset)
-        self._pass_seconds = crown.form_seconds + priced(entries=25 * crown.unstable_count)
+        self._curves = curves = Curves(crown)
+        self._pass_seconds = (
+            crown.form_seconds + priced(entries=25 * crown.unstable_count) + curves.pass_seconds
+        )
         self.seconds = 2 * ROUNDS * self._pass_seconds
         """An upper bound on the cost of bounding one subproblem, in estimated seconds."""
         per_input = crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
@@ -77,8 +83,14 @@ class NeuronSplits:
         relus, rows = (crown.unstable_count,), clauses.sides.shape[1:]
         parameters = [("alpha", float, relus), ("beta", float, relus), ("mix", float, rows)]
         notes = [*((name, int) for name in ("box", "clause", "neuron")), ("least", float), ("weight", float)]
-        self.dtype = np.dtype([*parameters, ("signs", np.int8, relus), *notes, ("bounded", bool)], align=True)
-        """A subproblem. `least` is its lower bound, `neuron` the next ReLU to split, `weight` its coefficient."""
+        fields: list[Any] = [*parameters, *curves.fields, ("signs", np.int8, relus), *notes]
+        self.dtype = np.dtype(
+            [*fields, ("cut", CUT, (len(curves.steps[:1]),)), ("bounded", bool)], align=True
+        )
+        """A subproblem. `least` is its lower bound, `neuron` the next ReLU to split, and `weight` its coefficient.
+
+        If `neuron` is `_BY_CUT`, then `cut` is the next split instead.
+        """
 
     def batch_seconds(self, count: int) -> float:
         return count * self.seconds + priced(calls=10 * ROUNDS * len(self._crown.graph.steps))
@@ -87,32 +99,42 @@ class NeuronSplits:
         """Return a root subproblem, with no ReLU splits, for each of `clauses`. `boxes` indexes their input boxes."""
         roots, used = np.zeros(len(clauses), self.dtype), self._clauses.used[clauses]
         slopes = self._crown.of_unstable(lambda relaxation: relaxation.below.slope)[boxes]
-        roots["box"], roots["neuron"], roots["alpha"] = boxes, -1, slopes
+        roots["box"], roots["neuron"], roots["alpha"] = boxes, _ROOT, slopes
         roots["signs"] = np.where(self._gaps[boxes] == 0, 2 * slopes - 1, 0)
         roots["mix"], roots["clause"] = used / np.maximum(used.sum(axis=1, keepdims=True), 1), clauses
         return roots
 
     def branch(self, parents: Array) -> Array:
-        """Return two children for each subproblem: one with its chosen ReLU on, and one with it off."""
+        """Return two children for each subproblem: one for each side of its chosen ReLU or cut."""
         children, signs = np.repeat(parents, 2), np.tile([1, -1], len(parents))
-        at = np.arange(len(children)), children["neuron"]
+        rows = np.flatnonzero(children["neuron"] >= 0)
+        at = rows, children["neuron"][rows]
         # With these multipliers, a child starts from a bound that is no worse than its parent's.
         alpha = children["alpha"][at]
-        children["beta"][at] = children["weight"].clip(min=0) * np.where(signs > 0, 1 - alpha, alpha)
-        children["signs"][at] = signs
+        children["beta"][at] = children["weight"][rows].clip(min=0) * np.where(
+            signs[rows] > 0, 1 - alpha, alpha
+        )
+        children["signs"][at] = signs[rows]
+        if len(rows := np.flatnonzero(children["neuron"] == _BY_CUT)):
+            cuts = children["cut"][rows, 0]
+            cuts["strict"], cuts["sign"] = cuts["sign"] != signs[rows], signs[rows]
+            children["cuts"][rows, np.count_nonzero(children["cuts"]["sign"][rows], axis=1)] = cuts
         return children
 
     def bound(self, problems: Array) -> tuple[Array, Findings]:
-        rounds = ROUNDS if (problems["neuron"] >= 0).any() else self._first_rounds
+        rounds = ROUNDS if (problems["neuron"] != _ROOT).any() else self._first_rounds
         with np.errstate(all="ignore"):
-            open_, points, weights, passes = self._optimised(problems, rounds)
+            open_, points, weights, gains, passes = self._optimised(problems, rounds)
             # The branching score of BaBSR: how much each ReLU's relaxation takes from the bound.
             gaps = self._gaps[open_["box"]]
             scores = np.nan_to_num(np.where(weights < 0, -weights, _LOWER_GAP * weights) * gaps)
-        is_leaf = np.asarray((open_["signs"] != 0).all(axis=1))
+        scores = np.where(open_["signs"] == 0, scores, -1)
         if scores.size:
-            open_["neuron"] = np.where(open_["signs"] == 0, scores, -1).argmax(axis=1)
+            open_["neuron"] = scores.argmax(axis=1)
             open_["weight"] = weights[np.arange(len(open_)), open_["neuron"]]
+        by_cut = gains > scores.max(axis=1, initial=0)
+        open_["neuron"][by_cut] = _BY_CUT
+        is_leaf = np.asarray((open_["signs"] != 0).all(axis=1)) & ~by_cut
         seconds = passes * self._pass_seconds + priced(calls=10 * rounds * len(self._crown.graph.steps))
         return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], len(problems), seconds)
 
@@ -130,8 +152,9 @@ class NeuronSplits:
         with np.errstate(all="ignore"):
             centre, reach = crown.inputs.boxes[box[0]].centred()
             points = np.vstack([centre, centre + np.diag(reach)])
-            lines = self._bounded(clause, box, splits, leaf["mix"])[1].trace.lines
-            run = crown.relaxed_run(crown.moved(points), box.repeat(len(points)), lines)
+            tuning = self._tuning(leaf)
+            lines = self._bounded(clause, box, splits, leaf["mix"], tuning)[1].trace.lines
+            run = crown.relaxed_run(crown.moved(points), box.repeat(len(points)), lines, tuning)
             arguments, outputs = map(to_numpy, run)
             excess = self._clauses.excess(outputs, clause.repeat(len(points)))[:, used]
             broken = np.hstack([-signs * arguments, excess])
@@ -149,11 +172,18 @@ class NeuronSplits:
                 return False, None
             multipliers, mix = (-solution.ineqlin.marginals).clip(min=0) / units, np.zeros(leaf["mix"].shape)
             beta, mix[0, used] = np.split(multipliers, [signs.shape[1]])
-            least = self._bounded(clause, box, splits._replace(beta=crown.moved(beta[None])), mix)[0]
+            if tuning is not None:
+                tuning.cuts["pull"] = 0
+            least = self._bounded(clause, box, splits._replace(beta=crown.moved(beta[None])), mix, tuning)[0]
         return bool(least[0] > 0), centre + reach * solution.x[:-1]
 
+    def _tuning(self, problems: Array) -> Tuning | None:
+        if not self._curves.steps:
+            return None
+        return Tuning(self._curves, problems["box"], problems["tilts"], problems["cuts"])
+
     def _bounded(
-        self, clauses: Array, boxes: Array, splits: Splits, mix: Array
+        self, clauses: Array, boxes: Array, splits: Splits, mix: Array, tuning: Tuning | None
     ) -> tuple[Array, LinearBounds]:
         """Bound from below the `mix`-weighted sum of (left side - limit) over each clause's inequalities.
 
@@ -162,25 +192,26 @@ class NeuronSplits:
         size, sides, limits = self._clauses.size, self._clauses.sides[clauses], self._clauses.limits[clauses]
         signed = np.zeros((len(clauses), 2 * size))
         np.add.at(signed, (np.arange(len(clauses))[:, None], sides), mix)
-        found = self._crown.lower_bounds(signed[:, :size] - signed[:, size:], boxes, splits)
+        found = self._crown.lower_bounds(signed[:, :size] - signed[:, size:], boxes, splits, tuning)
         sizes = self._crown.ranges[-1].magnitude[boxes[:, None], sides % size]
         terms = (mix * (np.abs(limits) + sizes)).sum(axis=1)
         least = to_numpy(found.least) - (mix * limits).sum(axis=1) - gamma(sides.shape[1] + 4) * terms - TINY
-        return np.where(np.isnan(least), -np.inf, least), found
+        least = np.where(np.isnan(least), -np.inf, least)
+        return least if tuning is None else np.where(tuning.is_empty, np.inf, least), found
 
-    def _optimised(self, problems: Array, rounds: int) -> tuple[Array, Array, Array, int]:
+    def _optimised(self, problems: Array, rounds: int) -> tuple[Array, Array, Array, Array, int]:
         """Tighten the subproblems' bounds by gradient ascent on alpha, beta and the weights of the inequalities.
 
         Returns the subproblems not yet refuted, with their best parameters; the inputs that minimise their bounds; the
-        unstable ReLUs' coefficients; and the number of passes through the graph.
+        unstable ReLUs' coefficients; what their next cuts should gain; and the number of passes through the graph.
         """
         crown, places, passes = self._crown, np.arange(len(problems)), 0
         signs, alpha, beta = (crown.moved(np.array(problems[name], float)) for name in Splits._fields)
-        xp, mix = namespace(signs), problems["mix"]
-        ascents = [_Ascent(each) for each in (alpha, beta, mix)]
+        xp, mix, tuning = namespace(signs), problems["mix"], self._tuning(problems)
+        ascents = [Ascent(each) for each in (alpha, beta, mix)]
         for turn in range(rounds):
             clauses, boxes = problems["clause"][places], problems["box"][places]
-            least, found = self._bounded(clauses, boxes, Splits(signs, alpha, beta), mix)
+            least, found = self._bounded(clauses, boxes, Splits(signs, alpha, beta), mix, tuning)
             by_node = [found.trace.weights[node] for node in crown.unstable]
             weights = xp.concat([signs[:, :0], *by_node], axis=1)
             passes, point = passes + 2 * len(places), found.point()
@@ -191,11 +222,13 @@ class NeuronSplits:
                 better = least[:, None] > best[0]
                 best = [_where(better, new, old) for new, old in zip(now, best, strict=True)]
             left = np.flatnonzero(~(least > 0))
-            places, best = places[left], [_take(each, left) for each in best]
+            places, best = places[left], [take(each, left) for each in best]
             if turn == rounds - 1 or not len(left):
                 break
             # The bound is linear in each parameter, with these factors.
-            arguments, outputs = crown.relaxed_run(point, boxes, found.trace.lines)
+            arguments, outputs = crown.relaxed_run(point, boxes, found.trace.lines, tuning)
+            if tuning is not None:
+                tuning.ascend(left, 0.1 ** (turn / rounds))
             used = self._clauses.used[clauses]
             excess = np.where(used, self._clauses.excess(to_numpy(outputs), clauses), 0.0)
             gradients = (
@@ -204,46 +237,25 @@ class NeuronSplits:
                 (excess - (mix * excess).sum(axis=1, keepdims=True)) * used,
             )
             moves = [
-                ascent.move(_take(gradient, left), left) * 0.1 ** (turn / rounds)
+                ascent.move(take(gradient, left), left) * 0.1 ** (turn / rounds)
                 for ascent, gradient in zip(ascents, gradients, strict=True)
             ]
-            signs, alpha, beta, mix = (_take(each, left) for each in (signs, alpha, beta, mix))
-            scale = xp.abs(_take(weights, left))
+            signs, alpha, beta, mix = (take(each, left) for each in (signs, alpha, beta, mix))
+            scale = xp.abs(take(weights, left))
             scale = scale + xp.sum(scale, axis=1, keepdims=True) / max(crown.unstable_count, 1)
             alpha = xp.clip(alpha + _ALPHA_STRIDE * moves[0], 0.0, 1.0)
-            beta = xp.maximum(beta + _BETA_STRIDE * _finite(scale * moves[1]), 0.0)
+            beta = xp.maximum(beta + _BETA_STRIDE * finite(scale * moves[1]), 0.0)
             mix = (mix + _MIX_STRIDE * moves[2]).clip(min=0)
             mix = mix / (mix.sum(axis=1, keepdims=True) + TINY)
         open_ = problems[places]
         least, open_["alpha"], open_["beta"], open_["mix"], points, weights = map(to_numpy, best)
         open_["least"] = least[:, 0]
-        return open_, points, weights, passes
-
-
-class _Ascent:
-    """An Adam-like optimiser. Each step is the momentum divided by the mean magnitude of recent gradients."""
-
-    def __init__(self, parameters: Array) -> None:
-        self._heading = self._size = namespace(parameters).zeros_like(parameters)
-        self._turns = 0
-
-    def move(self, gradient: Array, kept: Array) -> Array:
-        """Return the next step. `kept` lists the rows of the previous call that are still being optimised."""
-        heading, size, self._turns = _take(self._heading, kept), _take(self._size, kept), self._turns + 1
-        self._heading = heading + (1 - _MOMENTUM) * (gradient - heading)
-        self._size = size + (abs(gradient) - size) / min(self._turns, 8)
-        return _finite(self._heading / (self._size + TINY))
-
-
-def _take(array: Array, rows: Array) -> Array:
-    return array if len(rows) == array.shape[0] else namespace(array).take(array, like(rows, array), axis=0)
+        gains = np.zeros(len(open_))
+        if tuning is not None and len(left):
+            cuts, gains = (each[left] for each in tuning.next_cuts())
+            open_["tilts"], open_["cuts"], open_["cut"][:, 0] = tuning.tilts[left], tuning.cuts[left], cuts
+        return open_, points, weights, gains, passes
 
 
 def _where(condition: Array, new: Array, old: Array) -> Array:
     return new if condition.all() else namespace(new).where(like(condition, new), new, old)
-
-
-def _finite(array: Array) -> Array:
-    xp = namespace(array)
-    finite: Array = xp.where(xp.isfinite(array), array, 0.0)
-    return finite

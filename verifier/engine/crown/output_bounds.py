@@ -34,5 +34,6 @@ def output_bounds(crown: Crown) -> OutputBounds:
         shares = crown.influence / crown.influence.sum(axis=1, keepdims=True)
         influence = np.nan_to_num(gaps[:, :, None] * shares[:, None], posinf=0)
     unstable = sum((each.nonlinear_count for each in crown.relaxations.values()), np.zeros(count, int))
+    unstable = sum((each.nonlinear_count for each in crown.products.values()), unstable)
     least = np.maximum(least, np.hstack([outputs.lower, -outputs.upper]))
     return OutputBounds(constant, slopes, least, unstable, influence)

@@ -7,7 +7,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.ir import Hinge, Node, Smooth
+from frontends.ir import Hinge, Node, Smooth, Staircase
 from frontends.ir.arrays import like, namespace
 from verifier.engine.crown.forms import Forms
 from verifier.engine.elementwise import Line, curve_lines, relu_lines
@@ -55,7 +55,7 @@ class Relaxation:
             )
         elif lines is not None:
             below, above = lines
-        elif isinstance(node, Smooth):
+        elif isinstance(node, Smooth | Staircase):
             below, above = curve_lines(node, argument)
         else:
             below, above = Line(zero, image.lower), Line(zero, image.upper)

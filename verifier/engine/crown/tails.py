@@ -75,5 +75,5 @@ class TailBounds:
 
 def _for_layer(graph: Graph, surprise: Array) -> Array:
     """Divide nearly half of a probability equally among the arguments of the nonlinear nodes."""
-    arguments = {step.sources[0] for step in graph.steps if not isinstance(step.node, Affine | Scale)}
+    arguments = {v for step in graph.steps if not isinstance(step.node, Affine | Scale) for v in step.sources}
     return shared(surprise, max(len(arguments), 1) / (1 / 2 - _BOX_SHARE))

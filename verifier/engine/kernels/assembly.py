@@ -20,7 +20,9 @@ from frontends.ir import (
     Linear,
     Maximum,
     Node,
+    Product,
     Scale,
+    Smooth,
     Step,
 )
 from frontends.ir.graph import EVALUATION
@@ -34,18 +36,19 @@ if TYPE_CHECKING:
 _MOST_ENTRIES = 1 << 18  # a thread's memory is 128 bytes for each
 _MOST_PLACES = 1 << 23
 _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
+_SQUASHES = {"sigmoid": (1.0, 0.0), "tanh": (2.0, -1.0)}  # the stretch and offset of `Program.squash`
 _VAGUE = 0.8  # once IBP leaves this share of a layer in doubt, it will rule out nothing in later ones
 
 
 def assembled_steps(graph: Graph) -> int:
     """Count the leading steps that can be compiled. 0 if too large, or if the rest branch or have a linear layer."""
     steps = graph.steps
-    compilable = Affine | Scale | Hinge | Maximum
-    count = next((i for i, step in enumerate(steps) if not isinstance(step.node, compilable)), len(steps))
+    count = next((i for i, step in enumerate(steps) if not _compiles(step.node)), len(steps))
     operators = [op for step in steps[:count] if isinstance(step.node, Affine) for op in step.node.operators]
     places = sum(
         op.size * op.fan_in // len(op.weights) if _shares_weights(op) else op.weights.size for op in operators
     )
+    places += sum(2 * s.node.size * s.node.inner for s in steps[:count] if isinstance(s.node, Product))
     weights = sum(op.weights.size for op in operators if _shares_weights(op))
     small = graph.input_size + graph.entries <= _MOST_ENTRIES and places <= _MOST_PLACES
     later = enumerate(steps[count:], count)
@@ -69,6 +72,8 @@ def assembled(graph: Graph) -> "Program":
         sources = [slots[source] for source in step.sources]
         if step.sources[0] in floored:
             slots.append(sources[0])
+        elif value not in floored and _is_copy(step.node):  # the slots that it would copy serve in its place
+            slots.append(step.node(*(1.0 * each[None] for each in sources))[0].astype(int))
         else:
             slots.append(program.fresh(step.node.size))
             _emit(program, step.node, slots[-1], sources, 0.0 if value in floored else -np.inf)
@@ -87,7 +92,9 @@ def needed_slots(graph: Graph, boxes: Interval) -> Array:
     ranges, is_vague = islice(graph.values(boxes, VALUES), 1, None), False
     for value, step in enumerate(steps, 1):
         known = None if is_vague else next(ranges)
-        if step.sources[0] in fused:  # a ReLU that shares the slots of its sum
+        if step.sources[0] in fused or (
+            value not in fused and _is_copy(step.node)
+        ):  # it has no slots of its own
             continue
         masks.append(np.ones((len(boxes), step.node.size), bool))
         if known is not None and value in fused and _is_filters(step.node):
@@ -107,6 +114,8 @@ def unskipped_share(graph: Graph, points: Array) -> float:
             on = 1.5 * (values[value] > 0).mean() if value in fused else 1  # IBP is in doubt about some more
             live = 1 if step.sources[0] == INPUT else (values[step.sources[0]] != 0).mean()
             work += node.size * node.fan_in * min(on, 1) * live
+        elif isinstance(node, Product):
+            work += node.size * node.inner
     return min(1.0, float(work + graph.entries) / graph.operations)
 
 
@@ -124,6 +133,18 @@ def _only_reader(graph: Graph, value: int) -> int:
         number for number, step in enumerate(graph.steps, 1) for source in step.sources if source == value
     ]
     return readers[0] if len(readers) == 1 else 0
+
+
+def _compiles(node: Node) -> bool:
+    if isinstance(node, Smooth):
+        return node.function in _SQUASHES
+    return isinstance(node, Affine | Scale | Hinge | Maximum | Product)
+
+
+def _is_copy(node: Node) -> bool:
+    if not (isinstance(node, Affine) and node.is_entrywise) or node.bias.any():
+        return False
+    return all(np.isin(operator.weights, (0, 1)).all() for operator in node.operators)
 
 
 def _is_filters(node: Node) -> bool:
@@ -157,6 +178,16 @@ def _emit(program: "Program", node: Node, targets: Array, sources: list[Array], 
             program.bend(targets, sources[0], node.knot, node.below, node.above)
         case Maximum():
             program.largest(targets, sources[0][node.groups])
+        case Smooth():
+            program.squash(targets, sources[0], *_SQUASHES[node.function])
+        case Product(blocks, rows, inner, columns):
+            left, right = (
+                sources[0].reshape(blocks, rows, 1, inner),
+                sources[1].reshape(blocks, 1, inner, columns),
+            )
+            program.products(
+                targets, *(each.reshape(-1, inner) for each in np.broadcast_arrays(left, right.mT))
+            )
         case _:
             raise TypeError(f"no program is known for {type(node).__name__}")
 

@@ -138,6 +138,28 @@ def where_negative(builder: Any, sign: Lanes, first: Lanes, second: Lanes) -> La
     return builder.select(builder.fcmp_ordered("<", sign, sign.type(None)), first, second)
 
 
+@_operation(_DOUBLE(_DOUBLE, _DOUBLE))
+def quotient(builder: Any, first: Lanes, second: Lanes) -> Lanes:
+    return builder.fdiv(first, second)
+
+
+@_operation(_DOUBLE(_DOUBLE))
+def nearest_whole(builder: Any, value: Lanes) -> Lanes:
+    kind, name = ir.FunctionType(value.type, [value.type]), f"llvm.rint.v{DOUBLE_LANES}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+
+
+@_operation(_DOUBLE(_DOUBLE))
+def power_of_two(builder: Any, exponent: Lanes) -> Lanes:
+    """Return 2 ** `exponent`, for whole numbers from -1022 to 1023."""
+    bits = ir.VectorType(ir.IntType(64), DOUBLE_LANES)
+    # The last bits of this sum are the biased exponent.
+    biased = builder.fadd(exponent, exponent.type([2.0**52 + 1023] * DOUBLE_LANES))
+    return builder.bitcast(
+        builder.shl(builder.bitcast(biased, bits), bits([52] * DOUBLE_LANES)), exponent.type
+    )
+
+
 @_operation(types.boolean(_DOUBLE))
 def is_all_zero(builder: Any, value: Lanes) -> Any:
     bits = ir.IntType(DOUBLE_LANES)

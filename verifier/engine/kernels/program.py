@@ -1,4 +1,4 @@
-"""Runs a straight-line program of sums and maxima in float64, on many input rows at once, one in each SIMD lane.
+"""Runs a straight-line program in float64, on many input rows at once, one in each SIMD lane.
 
 Each *slot* of its memory stores one number for every lane, so a convolution or a pool reads its inputs in place. Slot 0
 is always 0. Where a number overflows the result means nothing, so use it only under a finite error bound.
@@ -25,8 +25,9 @@ from verifier.engine.kernels.lanes import (
     store,
     where_negative,
 )
+from verifier.engine.kernels.logistic import logistic
 
-_FILTERS, _ROWS, _LARGEST, _BEND = range(4)
+_FILTERS, _ROWS, _LARGEST, _BEND, _SQUASH, _PRODUCTS = range(6)
 _TOGETHER = 8 if WIDE_REGISTERS else 2  # filters at a time: with more, their sums no longer fit in registers
 _TERMS = 192  # terms of a sum at a time, few enough that their slots stay in the L1 cache
 _MOST_GROUPS = 8
@@ -84,6 +85,14 @@ class Program:
         """Append a two-piece linear activation, which has slope `below` up to `knot` and slope `above` beyond it."""
         table = np.column_stack([-knot, below, knot * (1 - below), above, knot * (1 - above)])
         self._add(_BEND, targets[:, None], sources[:, None], -np.inf, table, None)
+
+    def squash(self, targets: Array, sources: Array, stretch: float, offset: float) -> None:
+        """Append the activation `stretch` * logistic(`stretch` * t) + `offset`."""
+        self._add(_SQUASH, targets[:, None], sources[:, None], -np.inf, np.array([stretch, offset]), None)
+
+    def products(self, targets: Array, left: Array, right: Array) -> None:
+        """Append a step that sets slot `targets[p]` to the sum over j of slot `left[p, j]` * slot `right[p, j]`."""
+        self._add(_PRODUCTS, targets[:, None], np.hstack([left, right]), -np.inf, np.zeros(0), None)
 
     def finish(self, outputs: Array) -> None:
         places, numbers = np.concatenate(self._places), np.concatenate(self._numbers)
@@ -326,6 +335,14 @@ def _entries(
         elif kind == _LARGEST:
             for j in range(1, terms):
                 value = maximum(value, load(memory, places[sources + j]))
+        elif kind == _SQUASH:
+            stretch = every_double(numbers[1])
+            value = logistic(multiply_add(stretch, value, every_double(0)))
+            value = multiply_add(stretch, value, every_double(numbers[2]))
+        elif kind == _PRODUCTS:
+            value = every_double(0)
+            for j in range(sources, sources + terms // 2):
+                value = multiply_add(load(memory, places[j]), load(memory, places[j + terms // 2]), value)
         else:
             at = 1 + 5 * position
             side = multiply_add(every_double(1), value, every_double(numbers[at]))

@@ -5,7 +5,7 @@ import numpy as np
 from domains.interval import Interval
 from domains.norms import Norm
 from domains.rounding import Array
-from frontends.ir import Graph, Hinge, Node, Smooth, Softmax
+from frontends.ir import Graph, Hinge, Node, Product, Smooth, Softmax, Staircase
 from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import Boxes
@@ -24,6 +24,16 @@ def suits(graph: Graph, scales: Array) -> bool:
     return (
         int(np.count_nonzero(scales)) >= _FEWEST_INPUTS
         and max(_variables(graph), graph.width) <= MOST_VARIABLES
+        and all(_has_sector(step.node) for step in graph.steps)
+    )
+
+
+def _has_sector(node: Node) -> bool:
+    """Whether the node's change is that of its one argument, times slopes that are bounded on every box."""
+    return (
+        node.definition.has_asymptotes
+        if isinstance(node, Smooth)
+        else not isinstance(node, Product | Staircase)
     )
 
 

@@ -120,11 +120,11 @@ class SlopeBounder(Bounder):
 
     def within(self, crown: Crown) -> _Slopes:
         """Bound the network's slope wherever the neurons keep the ranges that `crown` has built."""
-        ranges = {step.node: crown.ranges[step.sources[0]] for step in crown.graph.steps}
+        ranges = {step.node: [crown.ranges[source] for source in step.sources] for step in crown.graph.steps}
         return self._by_zonotopes(crown.graph, crown.inputs.boxes, self._cap, ranges)
 
     def _by_zonotopes(
-        self, graph: Graph, boxes: Interval, cap: int, ranges: Mapping[Node, Interval] | None = None
+        self, graph: Graph, boxes: Interval, cap: int, ranges: Mapping[Node, list[Interval]] | None = None
     ) -> _Slopes:
         inputs = graph.input_size
         unstable, influence = np.zeros(len(boxes), dtype=int), np.zeros((len(boxes), inputs))
@@ -136,8 +136,10 @@ class SlopeBounder(Bounder):
                 spans = np.abs(argument.generators[:, :inputs]) * nonlinear[:, None]
                 influence[:] += np.nan_to_num(spans / spans.sum(axis=1, keepdims=True)).sum(axis=2)
 
-        def narrow(node: Node, argument: Twin) -> Twin:
-            return argument if ranges is None else argument._replace(value=argument.value.meet(ranges[node]))
+        def narrow(node: Node, argument: Twin, position: int) -> Twin:
+            if ranges is None:
+                return argument
+            return argument._replace(value=argument.value.meet(ranges[node][position]))
 
         difference = propagate(graph, self._start(boxes, cap, cap), observe, narrow).difference
         with np.errstate(all="ignore"):

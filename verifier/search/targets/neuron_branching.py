@@ -1,4 +1,4 @@
-"""Proves input boxes safe by branch and bound on the signs of ReLUs, which scales to any number of inputs."""
+"""Proves input boxes safe by branch and bound on neurons, which scales to any number of inputs."""
 
 from collections.abc import Generator, Iterator
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.ir.rectify import with_relus
+from frontends.ir.softmax import without_softmax
 from verifier.costs import priced
 from verifier.engine.branch_and_bound import Bound, BranchAndBound, DepthFirst, in_tasks
 from verifier.engine.crown.bounds import Crown
@@ -27,8 +28,9 @@ _NARROW = 1e-4
 def branch_on_neurons(state: ReachState) -> Iterator[float]:
     """Run alpha,beta-CROWN on each whole input region not yet proved safe. Yield each step's estimated seconds."""
     assert state.question.graph is not None
-    graph = with_relus(state.question.graph)
+    rectified = with_relus(state.question.graph)
     for box, part, goal in state.open_roots():
+        graph = without_softmax(rectified, box.centred()[0])
         inputs = Boxes(box[None]) if goal.ball is None else BallsInBoxes(goal.ball, box[None])
         crown = Crown(goal.target.after(graph), inputs)
         for seconds in (_FIRST_BUILD_SECONDS, np.inf) if np.isfinite(box.magnitude).all() else ():

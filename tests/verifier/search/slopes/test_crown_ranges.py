@@ -8,7 +8,7 @@ import pytest
 import verifier
 from domains.interval import Interval
 from tests.models import random_model
-from tests.reference import ALL_KINDS, evaluate, length, points_in, precise, random_graph
+from tests.reference import CONTINUOUS, evaluate, length, points_in, precise, random_graph
 from tests.verifier.probability.distributions.subjects import closeness
 from verifier.engine.clock import Clock
 from verifier.engine.workers import workers
@@ -34,9 +34,9 @@ def slopes(monkeypatch):
         yield made
 
 
-@pytest.mark.parametrize("kind", ALL_KINDS)
+@pytest.mark.parametrize("kind", CONTINUOUS)
 def test_it_is_sound_on_every_kind_of_node(slopes, kind):
-    rng = np.random.default_rng(ALL_KINDS.index(kind))
+    rng = np.random.default_rng(CONTINUOUS.index(kind))
     graph, boxes = random_graph(rng, ["relu", kind, kind]), Interval.around(rng.normal(size=(3, 3)), 0.3)
     bounds = slopes(graph).with_crown(boxes).slope
     assert np.isfinite(bounds).all()

@@ -7,7 +7,19 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Rules, Scale, Smooth, Softmax
+from frontends.ir import (
+    Affine,
+    Gather,
+    Graph,
+    Hinge,
+    Maximum,
+    Product,
+    Rules,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from verifier.engine.elementwise import slope_range
 from verifier.engine.zonotopes import Twin
 
@@ -71,7 +83,11 @@ def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int,
             Hinge: activation,
             Smooth: activation,
             Maximum: lambda node, gain, size: [Gather.of(node.groups).transposed(gain, size) * jitter(size)],
-            Softmax: lambda _, gain, size: [gain * jitter(size)],
+            Product: lambda node, gain, left, right: [
+                node.to_left(gain, jitter(right)[None]),
+                node.to_right(gain, jitter(left)[None]),
+            ],
+            **dict.fromkeys((Softmax, Staircase), lambda _, gain, size: [gain * jitter(size)]),
         }
         return dict(graph.backward({len(graph.steps): outputs}, rules, sizes))
 

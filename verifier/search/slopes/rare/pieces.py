@@ -95,7 +95,7 @@ class Pieces:
         forms: dict[int, _Forms] = {}
         arguments: dict[int, Twin] = {}
 
-        def narrow(node: Node, source: Twin) -> Twin:
+        def narrow(node: Node, source: Twin, _: int) -> Twin:
             step = numbers[node]
             forms[step] = self._forms(source.value)
             box = self._bulk(forms[step].normals) + forms[step].rest

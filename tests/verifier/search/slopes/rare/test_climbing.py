@@ -5,16 +5,16 @@ import pytest
 
 import verifier
 from tests.models import chain, spike
-from tests.reference import ALL_KINDS, evaluate, random_graph
+from tests.reference import CONTINUOUS, evaluate, random_graph
 from tests.verifier.search.slopes.rare.questions import NORMS, orthonormal, question, ramps
 from verifier.engine.gradients import Smoothed
 from verifier.search.slopes.rare.climbing import steepest_slope
 
 
-@pytest.mark.parametrize("kind", ALL_KINDS)
+@pytest.mark.parametrize("kind", CONTINUOUS)
 @pytest.mark.parametrize("temperature", [0.0, 0.3])
 def test_gradients_agree_with_finite_differences(kind, temperature):
-    rng = np.random.default_rng(ALL_KINDS.index(kind))
+    rng = np.random.default_rng(CONTINUOUS.index(kind))
     graph = random_graph(rng, [kind, "residual"])
     network, points, weights = Smoothed(graph, np.ones(3)), rng.normal(size=(4, 3)), rng.normal(size=(4, 2))
     outputs, gradient = network(points, temperature)
