@@ -129,6 +129,11 @@ def file_and_member(path: str) -> tuple[str, str | None]:
     return (file, member) if has_member else (path, None)
 
 
+def is_stored(path: str) -> bool:
+    """Return whether a path names a file that can be read again, unlike a pipe or standard input."""
+    return os.path.isfile(path) and not path.startswith(("/dev/stdin", "/dev/fd/"))
+
+
 def _read(name: str, limit: int) -> bytes:
     buffer = io.BytesIO()
     try:

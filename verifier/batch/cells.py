@@ -8,6 +8,7 @@ from frontends.data.messages import listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number
 from frontends.data.source import file_and_member
 from frontends.errors import InputError
+from frontends.vnnlib.instances import model_path
 from verifier.api.requests.options import Option
 from verifier.report.wording.figures import exact
 
@@ -23,7 +24,8 @@ def is_numeric(option: Option) -> bool:
 def spelt(option: Option, cell: str, notation: Notation, folder: str, *, decimal_commas: bool = False) -> str:
     """Convert a cell to the text that `option` takes on the command line, resolving paths against `folder`."""
     if option.file:
-        return _path(cell, folder, exists=not option.is_written)
+        path = model_path(cell) if option.name == "model" else cell
+        return _path(path, folder, exists=not option.is_written)
     if option.kind is bool:
         if cell.casefold() not in _TRUTH:
             raise InputError(f"{quoted(cell)} is neither yes nor no; write one of those")

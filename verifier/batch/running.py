@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from frontends.data.source import file_and_member
+from frontends.data.source import file_and_member, is_stored
 from frontends.errors import InputError
 from verifier import report as reports
 from verifier.api import effort
@@ -17,7 +17,7 @@ from verifier.batch.defaults import read_defaults
 from verifier.batch.jobs import check_all_targets, make_jobs
 from verifier.batch.local import run_locally
 from verifier.batch.remote import run_remotely
-from verifier.batch.sheet import Row, is_stored, read_rows
+from verifier.batch.sheet import Row, read_rows
 from verifier.batch.statuses import JobStatuses
 from verifier.batch.tables import Table
 from verifier.batch_results import BatchResult

@@ -10,10 +10,11 @@ from frontends.data.dialect import MAX_LINE, Record
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import EITHER, CellError, Notation, is_missing
 from frontends.data.reader import table_source
-from frontends.data.source import MIB, Source, file_and_member
+from frontends.data.source import MIB, Source, file_and_member, is_stored
 from frontends.data.summary_rows import refuse_summary
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
+from frontends.vnnlib.instances import is_network_list
 from verifier.api.requests.options import Texts
 from verifier.batch import cells, columns
 from verifier.batch.columns import COLUMNS
@@ -41,6 +42,8 @@ class Row:
 
 def kind_of(path: str) -> str | None:
     """Return "model" or "specification" according to the path's suffix, or None for any other file."""
+    if is_network_list(path):
+        return "model"
     found = re.search(r"\.(onnx|vnnlib)(\.gz)?$", path, re.IGNORECASE)
     return found and columns.name_for(found[1])
 
@@ -58,10 +61,6 @@ def read_rows(path: str, encoding: str | None = None) -> list[Row]:
     # A pipe has no folder of its own.
     folder = os.path.dirname(path) if is_stored(file_and_member(path)[0]) else ""
     return [_row(record, names, notation, table, folder) for record in records]
-
-
-def is_stored(path: str) -> bool:
-    return os.path.isfile(path) and not path.startswith(("/dev/stdin", "/dev/fd/"))
 
 
 def _with_header(table: Table) -> tuple[Names, Iterable[Record]]:

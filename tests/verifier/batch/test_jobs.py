@@ -142,6 +142,30 @@ def test_instances_of_the_competition_with_files_that_are_still_gzipped(plan):
     ]
 
 
+def test_instances_that_name_their_network(plan):
+    Path("2.0").mkdir()
+    Path("2.0/packed.onnx.gz").write_bytes(gzip.compress(Path("double.onnx").read_bytes()))
+    Path("2.0/high.vnnlib.gz").write_bytes(gzip.compress(Path("high.vnnlib").read_bytes()))
+    text = """"[('f', 'packed.onnx')]",./high.vnnlib,100\r\npacked.onnx, high.vnnlib, 30\r\n"""
+    assert lines(plan(gzip.compress(text.encode()), "2.0/instances.csv.gz")) == [
+        "spec 2.0/packed.onnx.gz 2.0/high.vnnlib.gz --timeout 100",
+        "spec 2.0/packed.onnx.gz 2.0/high.vnnlib.gz --timeout 30",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "says"),
+    [
+        ("[('f', 'double.onnx'), ('g', 'double.onnx')]", "line 1, column 'model': this names 2 networks"),
+        ("[('f', 'double.onnx')", "cannot read the list"),
+        ("[('f', 3)]", "cannot read the list"),
+    ],
+)
+def test_instances_of_several_networks_are_refused(plan, cell, says):
+    with pytest.raises(verifier.InputError, match=says):
+        plan(f'"{cell}",./high.vnnlib,100\n' * 3, "instances.csv")
+
+
 def test_a_file_that_cannot_be_read_costs_its_row_alone_and_before_any_work(plan):
     Path("broken.onnx").write_text("<html>")
     rows = plan(f"{HEAD}\nlost.onnx,0.1,3,0.1\nbroken.onnx,0.1,3,0.1\n{ROW}\n")
