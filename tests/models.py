@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 
 
@@ -46,3 +47,15 @@ def spike(centre, radius, slope):
     eye, centre = np.eye(len(centre)), np.array(centre)
     distances = (np.vstack([eye, -eye]), np.concatenate([-centre, centre]))
     return chain(distances, "Relu", (-np.ones((1, 2 * len(centre))), [radius]), "Relu", ([[slope]], [0.0]))
+
+
+def two_by_two():
+    """Two inputs and two outputs, alike in shape: h = Relu(a), total = h + b, and gap = b - h."""
+    return onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 13]>
+        both (float[N, 2, 3] a, float[N, 2, 3] b) => (float[N, 2, 3] total, float[N, 2, 3] gap) {
+            h = Relu(a)
+            total = Add(h, b)
+            gap = Sub(b, h)
+        }
+    """)

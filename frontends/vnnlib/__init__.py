@@ -1,9 +1,10 @@
-"""Reads VNN-LIB 1, the property format of VNN-COMP. Numbers are kept as exact rationals."""
+"""Reads VNN-LIB 1 and 2, the property format of VNN-COMP. Numbers are kept as exact rationals."""
 
 from frontends.vnnlib.box import Box, input_box
 from frontends.vnnlib.clauses import Clause, clauses
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification, Variable
-from frontends.vnnlib.reader import open_vnnlib, parse_vnnlib, read_vnnlib
+from frontends.vnnlib.reader import declared_tensors, open_vnnlib, parse_vnnlib, read_region, read_vnnlib
+from frontends.vnnlib.tensors import Tensor
 
 __all__ = [
     "And",
@@ -13,10 +14,13 @@ __all__ = [
     "Inequality",
     "Or",
     "Specification",
+    "Tensor",
     "Variable",
     "clauses",
+    "declared_tensors",
     "input_box",
     "open_vnnlib",
     "parse_vnnlib",
+    "read_region",
     "read_vnnlib",
 ]

@@ -8,7 +8,7 @@ from math import inf, nextafter, prod
 from frontends.data.messages import counted
 from frontends.errors import InputError
 from frontends.stopping import with_checkpoints
-from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
+from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification, Variable
 
 MAX_BOXES = 64
 """The most disjuncts that are expanded to see whether they all have the same input box."""
@@ -26,13 +26,13 @@ def input_box(specification: Specification, size: int) -> tuple[list[float], lis
     """
     name = specification.name
     check_size(name, "input", specification.input_size, size)
-    boxes = _boxes(specification.formula, name)
+    boxes = _boxes(specification.formula, specification)
     inhabited = [box for box in boxes if empty_side(box) is None]
     if not inhabited:
-        raise empty_error(name, boxes)
+        raise empty_error(specification, boxes)
     if len(inhabited) > 1:
         raise _several(name)
-    ends = [_ends(inhabited[0], position, name) for position in with_checkpoints(range(size))]
+    ends = [_ends(inhabited[0], position, specification) for position in with_checkpoints(range(size))]
     return [low for low, _ in ends], [high for _, high in ends]
 
 
@@ -44,22 +44,22 @@ def check_size(name: str, side: str, declared: int, size: int) -> None:
         )
 
 
-def _boxes(formula: Formula, name: str) -> list[Box]:
+def _boxes(formula: Formula, specification: Specification) -> list[Box]:
     """Return distinct boxes whose union is the formula's input region, taking all output constraints as true."""
     match formula:
         case Inequality():
-            return half_space(formula, name)
+            return half_space(formula, specification)
         case Or(parts):
-            boxes = [box for part in parts for box in _boxes(part, name)]
+            boxes = [box for part in parts for box in _boxes(part, specification)]
         case And(parts):
-            choices = [_boxes(part, name) for part in with_checkpoints(parts)]
+            choices = [_boxes(part, specification) for part in with_checkpoints(parts)]
             if prod(len(choice) for choice in choices) > MAX_BOXES:
-                raise _several(name)
+                raise _several(specification.name)
             boxes = [meet(choice) for choice in product(*choices)]
     return boxes if len(boxes) < 2 else list({frozenset(box.items()): box for box in boxes}.values())
 
 
-def half_space(inequality: Inequality, name: str) -> list[Box]:
+def half_space(inequality: Inequality, specification: Specification) -> list[Box]:
     """Convert an inequality to a list of input boxes: one box, unbounded if it involves outputs, or none if false."""
     if not inequality.coefficients:
         return [{}] if (inequality.bound > 0 if inequality.strict else inequality.bound >= 0) else []
@@ -67,8 +67,9 @@ def half_space(inequality: Inequality, name: str) -> list[Box]:
         return [{}]
     (variable, coefficient), *others = inequality.coefficients.items()
     if others:
+        first, second = map(specification.name_of, (variable, others[0][0]))
         raise InputError(
-            f"{name}, line {inequality.line}: this ties {variable} to {others[0][0]}, so the inputs are not "
+            f"{specification.name}, line {inequality.line}: this ties {first} to {second}, so the inputs are not "
             "a box; bound each input by numbers"
         )
     side = (variable.position, 1 if coefficient > 0 else -1)
@@ -93,12 +94,16 @@ def empty_side(box: Box) -> int | None:
     return None
 
 
-def _ends(box: Box, position: int, name: str) -> tuple[float, float]:
+def _ends(box: Box, position: int, specification: Specification) -> tuple[float, float]:
+    name, variable = specification.name, Variable("X", position)
     for sign, end in ((-1, "lower"), (1, "upper")):
         if (position, sign) not in box:
-            raise InputError(f"{name} gives the input X_{position} no {end} bound; add one")
+            raise InputError(
+                f"{name} gives the input {specification.name_of(variable)} no {end} bound; add one"
+            )
         if abs(box[position, sign][0]) > _LARGEST:
-            raise InputError(f"{name}: the {end} bound of X_{position} is beyond float64; use a smaller one")
+            bound = f"the {end} bound of {specification.name_of(variable)}"
+            raise InputError(f"{name}: {bound} is beyond float64; use a smaller one")
     low, high = -box[position, -1][0], box[position, 1][0]
     below, above = float(low), float(high)
     if low == high:
@@ -108,9 +113,11 @@ def _ends(box: Box, position: int, name: str) -> tuple[float, float]:
     return below, above
 
 
-def empty_error(name: str, boxes: list[Box]) -> InputError:
-    cause = f"the bounds of X_{empty_side(boxes[0])} leave no value" if boxes else "an assertion is false"
-    return InputError(f"the input box of {name} is empty: {cause}; correct the file")
+def empty_error(specification: Specification, boxes: list[Box]) -> InputError:
+    cause = "an assertion is false"
+    if boxes and (position := empty_side(boxes[0])) is not None:
+        cause = f"the bounds of {specification.name_of(Variable('X', position))} leave no value"
+    return InputError(f"the input box of {specification.name} is empty: {cause}; correct the file")
 
 
 def _several(name: str) -> InputError:

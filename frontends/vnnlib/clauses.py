@@ -29,7 +29,7 @@ def clauses(specification: Specification, inputs: int, outputs: int) -> list[Cla
     name = specification.name
     check_size(name, "input", specification.input_size, inputs)
     check_size(name, "output", specification.output_size, outputs)
-    found = _expanded(specification.formula, name)
+    found = _expanded(specification.formula, specification)
     distinct: dict[object, Box] = {}
     shared = {
         key: distinct.setdefault(frozenset(box.items()), box)
@@ -37,24 +37,25 @@ def clauses(specification: Specification, inputs: int, outputs: int) -> list[Cla
         if empty_side(box) is None
     }
     if not shared:
-        raise empty_error(name, [clause.box for clause in found])
+        raise empty_error(specification, [clause.box for clause in found])
     return [Clause(shared[id(box)], inequalities) for box, inequalities in found if id(box) in shared]
 
 
-def _expanded(formula: Formula, name: str) -> list[Clause]:
+def _expanded(formula: Formula, specification: Specification) -> list[Clause]:
+    name = specification.name
     match formula:
         case Inequality(coefficients):
             if len(coefficients) > 1 or any(variable.side == "Y" for variable in coefficients):
                 return [Clause({}, (formula,))]
-            return [Clause(box, ()) for box in half_space(formula, name)]
+            return [Clause(box, ()) for box in half_space(formula, specification)]
         case Or(parts):
             found: list[Clause] = []
             for part in with_checkpoints(parts):
-                found += _expanded(part, name)
+                found += _expanded(part, specification)
                 _check_limits(name, len(found), 0)
             return found
         case And(parts):
-            choices = [_expanded(part, name) for part in with_checkpoints(parts)]
+            choices = [_expanded(part, specification) for part in with_checkpoints(parts)]
             common = _joined(tuple(choice[0] for choice in choices if len(choice) == 1))
             choices = [[common], *(choice for choice in choices if len(choice) != 1)]
             count = prod(map(len, choices))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
+from frontends.vnnlib.tensors import Tensor
+
 
 class Variable(NamedTuple):
     """An entry of the flat input, X, or of the flat output, Y."""
@@ -48,5 +50,14 @@ class Specification:
     input_size: int
     output_size: int
     formula: And
+    tensors: tuple[Tensor, ...]
+    """The declarations of a VNN-LIB 2 file, in its order. A file of version 1 has none."""
     stored: bytes = field(repr=False, compare=False)
     """The bytes of the file as it is stored."""
+
+    def name_of(self, variable: Variable) -> str:
+        """Return what the file calls a variable, for messages."""
+        for tensor in self.tensors:
+            if tensor.side == variable.side and 0 <= variable.position - tensor.start < tensor.size:
+                return tensor.entry_at(variable.position)
+        return str(variable)

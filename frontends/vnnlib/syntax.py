@@ -8,7 +8,10 @@ from frontends.data.messages import quoted
 
 MAX_DEPTH = 64
 
-_TOKEN = re.compile(r"[()]|[^\s()]+")
+_LONGEST_SUBSCRIPTED = 1000
+
+_TOKEN = re.compile(r"""[()]|[^\s();"\]]+\]?|;.*|"[^"]*"|["\]]""")
+_INDICES = re.compile(r" ?(\d{1,18}( ?, ?\d{1,18})* ?)?\]", re.ASCII)
 
 
 class LineError(Exception):
@@ -35,11 +38,16 @@ class Form:
 
 
 def forms(lines: Iterable[str]) -> Iterator[Form]:
-    """Yield the top-level S-expressions of these lines, one at a time."""
+    """Yield the top-level S-expressions of these lines, one at a time.
+
+    A word and the square brackets after it are one item, however they are spaced. So is a string, with its quotes.
+    """
     unclosed: list[Form] = []
     for number, line in enumerate(lines, start=1):
-        for match in _TOKEN.finditer(line.partition(";")[0]):
+        for match in _TOKEN.finditer(line):
             token = match[0]
+            if token[0] == ";":
+                break
             if token == "(":
                 if len(unclosed) == MAX_DEPTH:
                     raise LineError(number, f"nesting is deeper than the limit of {MAX_DEPTH}; flatten it")
@@ -49,7 +57,7 @@ def forms(lines: Iterable[str]) -> Iterator[Form]:
                     number, f"expected '(' but found {quoted(token)}; check that this is a VNN-LIB file"
                 )
             elif token != ")":
-                unclosed[-1].items.append(token)
+                _add_word(unclosed[-1].items, token)
             elif len(unclosed) > 1:
                 closed = unclosed.pop()
                 unclosed[-1].items.append(closed)
@@ -57,3 +65,23 @@ def forms(lines: Iterable[str]) -> Iterator[Form]:
                 yield unclosed.pop()
     if unclosed:
         raise LineError(unclosed[0].line, "this '(' is never closed; add the missing ')'")
+
+
+def subscripted(word: str, line: int) -> tuple[str, tuple[int, ...] | None]:
+    """Split a word such as X[0, 3] into its name and its numbers, which are None if it has no brackets."""
+    name, bracket, rest = word.partition("[")
+    if not bracket:
+        return word, None
+    if len(word) > _LONGEST_SUBSCRIPTED or not (found := _INDICES.fullmatch(rest)):
+        raise LineError(line, f"cannot read {quoted(word)}; write whole numbers with commas, as in [0, 3]")
+    return name.rstrip(), tuple(map(int, found[1].split(","))) if found[1] else ()
+
+
+def _add_word(items: list[Form | str], token: str) -> None:
+    last = items[-1] if items else None
+    if isinstance(last, str) and (token[0] == "[" or ("[" in last and last[-1] not in ']"')):
+        # Without a limit, a bracket that is never closed would take quadratic time.
+        if len(last) <= _LONGEST_SUBSCRIPTED:
+            items[-1] = f"{last} {token}"
+    else:
+        items.append(token)

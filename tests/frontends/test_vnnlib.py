@@ -98,7 +98,7 @@ def test_encodings_and_gzip(read, encoding, newline):
         ("(declare-const X_3 Real)", "does not declare X_2"),
         ("(declare-const X_2 Int)", "Real"),
         ("(declare-const X_2 Real)", "3 inputs but the model has 2"),
-        ("(vnnlib-version <2.0>)", "VNN-LIB 2"),
+        ("(vnnlib-version <2.0>)", "does not begin with its version"),
     ],
     ids=lambda value: value[:40],
 )

@@ -11,6 +11,7 @@ from frontends.data.source import read_source, source_of
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.onnx import read_network
+from frontends.vnnlib.outputs import outputs_for
 from verifier.api import asking, matching, provenance
 from verifier.api.certifying import poll_of
 from verifier.api.inputs import distribution_of
@@ -123,6 +124,8 @@ def network_for(read: Opened, request: CheckRequest) -> Network:
             output, head = output or [*map(str, stated["outputs"]), *own], head or stated["head"]
     if isinstance(model, Network):
         return for_decision(model) if decides else model
+    if not output and request.specification is not None:
+        output = list(outputs_for(request.specification, model))
     try:
         return read_network(model, output=output or (), head=head or "as-is", for_decision=decides)
     except InputError:

@@ -21,7 +21,7 @@ from frontends.data.source import Source
 from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.network import Network
-from frontends.vnnlib import input_box, read_vnnlib
+from frontends.vnnlib import input_box, read_region
 from verifier.api.requests import checks
 from verifier.api.requests.neurons import NeuronRequest
 from verifier.api.requests.sources import DataFile, DistributionOptions, ExampleOptions
@@ -138,7 +138,7 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
     if isinstance(options, ExampleOptions):
         changes["bounds"] = options.bounds
         if options.region is not None:
-            changes["bounds"] = input_box(read_vnnlib(options.region), network.input_size)
+            changes["bounds"] = input_box(read_region(options.region, network), network.input_size)
     elif options.bounds is not None and getattr(request, "prove", True):
         # Only a proof gives coverage a range.
         changes["bounds"] = _within(options.bounds, request.bounds, network.input_size)

@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Callable
 from decimal import Decimal
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -56,13 +57,28 @@ def competition_result(result: Result) -> str:
     """Return the verdict in VNN-COMP's format. It is `sat` only if onnxruntime confirms the counterexample."""
     found = result.counterexample
     if result.verdict == "violated" and found and found.replays and found.y_runtime:
-        lines = []
-        for name, values in (("X", found.x), ("Y", found.y_runtime)):
-            lines += [f"({name}_{i} {Decimal(repr(value)):f})" for i, value in enumerate(values)]
-        return "sat\n(" + "\n".join(lines) + ")\n"
+        x, y = ([f"{Decimal(repr(value)):f}" for value in values] for values in (found.x, found.y_runtime))
+        tensors = result.question.get("specification", {}).get("tensors")
+        return f"sat\n{_by_tensor(tensors, x, y) if tensors else _by_scalar(x, y)}\n"
     if result.verdict == "holds":
         return "unsat\n"
     return "timeout\n" if result.stopped == "timeout" else "unknown\n"
+
+
+def _by_scalar(x: list[str], y: list[str]) -> str:
+    """Format the assignment of VNN-LIB 1, a list of (variable value) pairs."""
+    sides = (("X", x), ("Y", y))
+    return "(" + "\n".join(f"({name}_{i} {v})" for name, values in sides for i, v in enumerate(values)) + ")"
+
+
+def _by_tensor(tensors: list[dict[str, Any]], x: list[str], y: list[str]) -> str:
+    """Format the assignment of VNN-LIB 2: each tensor's declaration, and then its entries in row-major order."""
+    lines = []
+    for tensor in tensors:
+        shape, start = tensor["shape"], tensor["start"]
+        lines.append(f"{tensor['name']} {tensor['type']} [{','.join(map(str, shape))}]")
+        lines += (x if tensor["role"] == "input" else y)[start : start + prod(shape)]
+    return "\n".join(lines)
 
 
 def regions_json(result: Result, size: int) -> str:

@@ -12,7 +12,7 @@ from frontends.data.reader import read_dataset
 from frontends.data.selection import select
 from frontends.errors import InputError
 from frontends.network import Network
-from frontends.vnnlib import input_box, read_vnnlib
+from frontends.vnnlib import input_box, read_region
 from verifier.api import examples
 from verifier.api.extents import Extent, extent_of_columns
 from verifier.api.requests.sources import DataFile, DistributionOptions, RowOptions
@@ -51,7 +51,7 @@ def read_inputs(given: Any, network: Network) -> Inputs:
         case DistributionOptions(normal=(mean, std)):
             return Inputs(Normal(mean, std))
         case DistributionOptions(region=str(path)):
-            specification = read_vnnlib(path)
+            specification = read_region(path, network)
             box = Uniform(*input_box(specification, network.input_size))
             return Inputs(with_source(box, path=path, sha256=specification.sha256))
         case DistributionOptions(dist=str(path)):

@@ -1,10 +1,13 @@
 """The public functions `load` and `inspect`, and the choice of the rule that turns a model's outputs into a label."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
 from frontends.network import Head, Network
 from frontends.onnx import read_network
+from frontends.vnnlib.outputs import outputs_for
 from verifier.api.requests import checks
 from verifier.api.requests.base import answers
 from verifier.api.requests.inspecting import InspectRequest
@@ -34,6 +37,14 @@ def read_model(file: ModelFile, *, for_decision: bool) -> Network:
 
 def as_network(model: Any) -> Network:
     return model if isinstance(model, Network) else load(model)
+
+
+def for_specification(model: Any, specification: str | os.PathLike[str]) -> Network:
+    """Load a model with the outputs that a VNN-LIB file declares, unless the user has chosen the outputs."""
+    if isinstance(model, ModelFile):
+        output = model.output or outputs_for(specification, model.model)
+        return read_model(replace(model, output=output), for_decision=False)
+    return model if isinstance(model, Network) else load(model, output=outputs_for(specification, model))
 
 
 def for_decision(model: Any) -> Network:

@@ -9,11 +9,12 @@ from frontends.network import Network
 from verifier.api import examples
 from verifier.api.extents import Extent, extent_of_examples
 from verifier.api.inputs import read_inputs
-from verifier.api.models import read_model
+from verifier.api.models import for_specification, read_model
 from verifier.api.requests.base import Request
 from verifier.api.requests.inspecting import CheckRequest
 from verifier.api.requests.neurons import NeuronRequest
 from verifier.api.requests.sources import DataFile, ModelFile, ModelFiles
+from verifier.api.requests.verdicts import SpecRequest
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ def _with_models(request: Request) -> tuple[Request, Network]:
         certificate = checking.opened(request.certificate)
         network = checking.network_for(certificate, request)
         return replace(request, certificate=certificate, network=network), network
+    if isinstance(request, SpecRequest):  # so may the specification
+        network = for_specification(request.network, request.specification)
+        return replace(request, network=network), network
     read = partial(read_model, for_decision=request.uses_own_decision())
     changes: dict[str, Any] = {
         name: read(value) if isinstance(value, ModelFile) else list(map(read, value.each()))

@@ -10,7 +10,7 @@ from typing import Any
 
 from frontends.errors import InputError
 from frontends.stopping import StoppedError, overtime, polling
-from frontends.vnnlib import input_box, read_vnnlib
+from frontends.vnnlib import input_box, read_region
 from verifier.api import exports
 from verifier.api.files import check_targets, delivering
 from verifier.api.reading import read_files
@@ -116,7 +116,8 @@ class Run:
             return
         if os.path.isfile(request.specification):  # a pipe can be read only once, and the search needs it
             with suppress(StoppedError, InputError), polling(self._clock.check):
-                self._extras = replace(self._extras, box=input_box(read_vnnlib(request.specification), size))
+                region = read_region(request.specification, self.reading.network)
+                self._extras = replace(self._extras, box=input_box(region, size))
 
 
 def _check_writes(command: Command) -> None:

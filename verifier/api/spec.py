@@ -7,7 +7,7 @@ from frontends.errors import InputError
 from verifier.api import asking, records, sanity
 from verifier.api.certifying import Certifier
 from verifier.api.inputs import distribution_of
-from verifier.api.models import as_network
+from verifier.api.models import for_specification
 from verifier.api.requests.base import answers
 from verifier.api.requests.verdicts import SpecRequest
 from verifier.engine.clock import Clock
@@ -30,13 +30,17 @@ def verify_spec(request: SpecRequest) -> Result:
     """
     eps, settings = request.eps, asking.settings_of(request)
     clock = Clock.charged(request.timeout, request.cancel)
-    network, read = as_network(request.network), vnnlib.open_vnnlib(request.specification)
+    network = for_specification(request.network, request.specification)
+    read = vnnlib.open_vnnlib(request.specification)
+    file: dict[str, Any] = {"name": read.name, "sha256": read.sha256}
+    if tensors := vnnlib.declared_tensors(read, network):
+        file["tensors"] = [_of_tensor(tensor) for tensor in tensors]
     distribution = None if request.inputs is None else distribution_of(request.inputs, network)
     sizes = network.input_size, network.output_size
     certifier = Certifier(request.certificate, network, distribution, request.cancel, read.stored)
 
     def ask() -> Question:
-        parsed = vnnlib.parse_vnnlib(read.name, read.stored)
+        parsed = vnnlib.parse_vnnlib(read.name, read.stored, network)
         stated = of_specification(vnnlib.clauses(parsed, *sizes), network.output_size)
         clauses = region.boxed(stated, *sizes, read.name, clock)
         if eps > 0 and distribution is None:
@@ -51,12 +55,18 @@ def verify_spec(request: SpecRequest) -> Result:
         return Unsafe(network, law, eps, clauses, exhaustive=True)
 
     outcome = asking.answer(ask, network, settings, clock)
-    asked = {"property": "spec", "eps": eps, "specification": {"name": read.name, "sha256": read.sha256}}
+    asked = {"property": "spec", "eps": eps, "specification": file}
     asked |= records.of_setting(distribution, settings, clock.timeout)
     if eps > 0:
         asked["distribution"] = _of_points(None if distribution is None else distribution._record())
     result = records.result(outcome, asked, network, settings)
     return certifier.added(result, [outcome], settings, clock.timeout, clock.remaining)
+
+
+def _of_tensor(tensor: vnnlib.Tensor) -> dict[str, Any]:
+    """Record where a declared tensor is in a counterexample's flat input or output."""
+    kind = {"role": tensor.role, "type": tensor.dtype, "shape": list(tensor.shape)}
+    return {"name": tensor.name, **kind, "start": tensor.start}
 
 
 def _of_points(record: dict[str, Any] | None) -> dict[str, Any]:

@@ -119,7 +119,7 @@ class Reader:
 
     def _specification(self) -> Clauses:
         stored = attachment(self._document, self._stated["specification"]["sha256"])
-        read = vnnlib.parse_vnnlib("the certificate's specification", stored)
+        read = vnnlib.parse_vnnlib("the certificate's specification", stored, self._network)
         return Clauses(vnnlib.clauses(read, self._size, self._graph.output_size), self._graph)
 
     def _measures(self) -> Closeness:

@@ -14,7 +14,7 @@ from verifier.api.requests.shared import DELTA, EPS, Distance, Search, Statistic
 from verifier.api.requests.sources import DataFile, ModelFiles, RowOptions
 
 _SPECIFICATION = Option(
-    "FILE.vnnlib", "A VNN-LIB 1 file, which says what is unsafe.", Section.ARGUMENTS, file=File.READ
+    "FILE.vnnlib", "A VNN-LIB file, which says what is unsafe.", Section.ARGUMENTS, file=File.READ
 )
 _CURVE_EPS = (1e-2, 1e-3, 1e-4)  # these determine how many pairs are sampled for a report's curve
 
