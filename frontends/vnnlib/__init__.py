@@ -3,7 +3,7 @@
 from frontends.vnnlib.box import Box, input_box
 from frontends.vnnlib.clauses import Clause, clauses
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification, Variable
-from frontends.vnnlib.reader import declared_tensors, open_vnnlib, parse_vnnlib, read_region, read_vnnlib
+from frontends.vnnlib.reader import open_vnnlib, parse_vnnlib, read_region, read_vnnlib
 from frontends.vnnlib.tensors import Tensor
 
 __all__ = [
@@ -17,7 +17,6 @@ __all__ = [
     "Tensor",
     "Variable",
     "clauses",
-    "declared_tensors",
     "input_box",
     "open_vnnlib",
     "parse_vnnlib",

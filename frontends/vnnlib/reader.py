@@ -40,10 +40,10 @@ def parse_vnnlib(name: str, stored: bytes, network: Network) -> Specification:
     return _parsed(source_of(name, stored, MAX_BYTES), network)
 
 
-def declared_tensors(source: Source, network: Network | None = None) -> tuple[Tensor, ...]:
-    """Return the tensors of a VNN-LIB 2 file, or none for version 1. This is quick, since no assertion is read."""
+def declared_tensors(source: Source) -> tuple[Tensor, ...]:
+    """Return the tensors of a VNN-LIB 2 file, or none for version 1. It reads no more than the first two forms."""
     with _naming(source):
-        return _head(source, network, inputs_only=False)[0]
+        return _head(source, None, inputs_only=False)[0]
 
 
 def _parsed(source: Source, network: Network | None, *, inputs_only: bool = False) -> Specification:
@@ -55,7 +55,7 @@ def _parsed(source: Source, network: Network | None, *, inputs_only: bool = Fals
             match form.operator, form.operands:
                 case "assert", [Form() as claim]:
                     assertions.append(formula_of(claim, names))
-                case _:
+                case operator, _ if operator not in _WITHOUT_MEANING:
                     names.declare(form)
     sizes = names.size("X"), names.size("Y")
     return Specification(source.name, source.sha256, *sizes, And(tuple(assertions)), tensors, source.stored)
@@ -65,7 +65,7 @@ def _head(
     source: Source, network: Network | None, *, inputs_only: bool
 ) -> tuple[tuple[Tensor, ...], Iterator[Form]]:
     """Return the declared tensors, of which version 1 has none, and the forms that follow them."""
-    rest = (form for form in forms(source.lines(MAX_BYTES)) if form.operator not in _WITHOUT_MEANING)
+    rest = forms(source.lines(MAX_BYTES))
     if (first := next(rest, None)) is None or first.operator != "vnnlib-version":
         return (), chain([first] if first else [], rest)
     return placed(read_head(first, rest), network, inputs_only=inputs_only), rest

@@ -33,14 +33,14 @@ def verify_spec(request: SpecRequest) -> Result:
     network = for_specification(request.network, request.specification)
     read = vnnlib.open_vnnlib(request.specification)
     file: dict[str, Any] = {"name": read.name, "sha256": read.sha256}
-    if tensors := vnnlib.declared_tensors(read, network):
-        file["tensors"] = [_of_tensor(tensor) for tensor in tensors]
     distribution = None if request.inputs is None else distribution_of(request.inputs, network)
     sizes = network.input_size, network.output_size
     certifier = Certifier(request.certificate, network, distribution, request.cancel, read.stored)
 
     def ask() -> Question:
         parsed = vnnlib.parse_vnnlib(read.name, read.stored, network)
+        if parsed.tensors:
+            file["tensors"] = [_of_tensor(tensor) for tensor in parsed.tensors]
         stated = of_specification(vnnlib.clauses(parsed, *sizes), network.output_size)
         clauses = region.boxed(stated, *sizes, read.name, clock)
         if eps > 0 and distribution is None:
