@@ -133,17 +133,19 @@ class Interval:
         return Interval.outward(lower, upper)._except(zero_below, zero_above, Interval.point(np.zeros(())))
 
     def through(
-        self, function: Callable[[Array], Array], turns: Sequence[Array], allowance: float
+        self, function: Callable[[Array], Array], turns: Sequence[Array], allowance: float, scale: float = 1.0
     ) -> "Interval":
         """Bounds an elementwise function on the interval. `turns` are points of it that include all local extrema.
 
-        The function as computed must be within `allowance` times (1 + |result|) of the true one.
+        The function as computed must be within `allowance` times (`scale` + |result|) of the true one.
         """
         with np.errstate(all="ignore"):
             places = [self.lower, self.upper, *turns]
             values = np.array([function(place) for place in places])
             least, most = values.min(axis=0), values.max(axis=0)
-            return Interval.outward(least - allowance * (1 + abs(least)), most + allowance * (1 + abs(most)))
+            return Interval.outward(
+                least - allowance * (scale + abs(least)), most + allowance * (scale + abs(most))
+            )
 
     def where(self, condition: Array, other: "Interval") -> "Interval":
         """Selects this interval's entries where the condition holds, and those of `other` elsewhere."""

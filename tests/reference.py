@@ -67,10 +67,14 @@ def precise(values):
 
 def evaluate(graph, point):
     """The outputs at one point."""
+    return every_value(graph, point)[-1]
+
+
+def every_value(graph, point):
     values = [precise(point)]
     for step in graph.steps:
         values.append(np.array(_node(step.node, *(values[source] for source in step.sources)), dtype=object))
-    return values[-1]
+    return values
 
 
 def length(vector, norm):

@@ -199,6 +199,8 @@ class Convolution(Linear):
         return 1, len(self.weights), *(axis.positions for axis in self.axes)
 
     def __call__(self, batch: Array) -> Array:
+        if self._adjoint is not None:
+            return self._adjoint.transposed(batch, self.size)
         xp, filters = namespace(batch), like(self.weights.reshape(self.groups, -1, self.fan_in), batch)
         positions, is_exact = self.size // len(self.weights), self.weights.dtype == object
 
@@ -213,6 +215,8 @@ class Convolution(Linear):
         return by_rows(apply, batch, self._rows_at_once)
 
     def transposed(self, batch: Array, inputs: int) -> Array:
+        if self._adjoint is not None:
+            return self._adjoint(batch)
         xp, filters = namespace(batch), like(self.weights.reshape(self.groups, -1, self.fan_in).mT, batch)
         positions, entries = self.size // len(self.weights), prod(self.weights.shape[2:])
 
@@ -224,6 +228,21 @@ class Convolution(Linear):
             return result
 
         return by_rows(apply, batch, self._rows_at_once)
+
+    @cached_property
+    def _adjoint(self) -> "Convolution | None":
+        """For a transposed convolution, the strided one that it is the transpose of. That one multiplies no zeros."""
+        is_spaced = any(axis.spacing > 1 for axis in self.axes) and all(
+            axis.stride == 1 for axis in self.axes
+        )
+        if not is_spaced or self.weights.dtype == object:
+            return None
+        window = self.weights.shape[2:]
+        swapped = self.weights.reshape(self.groups, -1, *self.weights.shape[1:]).swapaxes(1, 2)
+        mirrored = np.flip(swapped.reshape(self.channels, -1, *window), tuple(range(2, self.weights.ndim)))
+        return Convolution(
+            np.ascontiguousarray(mirrored), tuple(axis.adjoint for axis in self.axes), self.groups
+        )
 
     @property
     def _rows_at_once(self) -> int:

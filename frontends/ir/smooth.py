@@ -11,8 +11,9 @@ import numpy as np
 from frontends.ir.arrays import Array
 
 ALLOWANCE = 2.0**-44
-"""The error of a computed function or derivative is at most ALLOWANCE * (1 + |result|), about 500 roundings."""
+"""The error of a computed function or derivative is at most ALLOWANCE * (`scale` + |result|), 500 roundings."""
 
+_RELATIVE = 2.0**-900  # the `scale` of a function that keeps its relative accuracy until it underflows
 _FAR = 1e7  # beyond it, rounding may misplace the extrema of a periodic function by too much
 
 Domain = Literal["all", "nonnegative", "positive", "nonzero"]
@@ -33,6 +34,8 @@ class SmoothFunction:
     period: float | None = None
     domain: Domain = "all"
     is_nonnegative: bool = False
+    scale: float = 1.0
+    """The size of result below which the error of computing it stops shrinking. It is at most 1."""
 
     def within(self, turns: tuple[float, ...], lower: Array, upper: Array) -> list[Array]:
         """Return points that include each of `turns` that lies in an interval. The others become one of its ends."""
@@ -70,6 +73,7 @@ def power(exponent: float) -> SmoothFunction:
         slope_turns=(0.0,),
         domain=domains[is_whole][exponent > 0],
         is_nonnegative=exponent % 2 != 1,
+        scale=_RELATIVE,
     )
 
 
@@ -141,10 +145,12 @@ FUNCTIONS = {
         1.4185040087908283,
     ),
     "erf": SmoothFunction(_erf, lambda t: 2 / sqrt(pi) * np.exp(-t * t), slope_turns=(0.0,)),
-    "exp": SmoothFunction(np.exp, np.exp, is_nonnegative=True),
-    "log": SmoothFunction(np.log, lambda t: np.where(t > 0, 1 / t, np.nan), domain="positive"),
+    "exp": SmoothFunction(np.exp, np.exp, is_nonnegative=True, scale=_RELATIVE),
+    "log": SmoothFunction(
+        np.log, lambda t: np.where(t > 0, 1 / t, np.nan), domain="positive", scale=_RELATIVE
+    ),
     "sin": SmoothFunction(_wave(np.sin), _wave(np.cos), (-pi / 2, pi / 2), (0.0, pi), period=2 * pi),
     "cos": SmoothFunction(_wave(np.cos), _wave(np.sin, -1), (0.0, pi), (-pi / 2, pi / 2), period=2 * pi),
     # It is 0 at every number, and NaN at infinity and at NaN. `definedness.py` says what for.
-    "guard": SmoothFunction(lambda t: 0 * t, lambda t: 0 * t),
+    "guard": SmoothFunction(lambda t: 0 * t, lambda t: 0 * t, scale=_RELATIVE),
 }

@@ -43,6 +43,13 @@ class Axis:
         # Rounding up never adds a window that would start beyond the input.
         return last + 1 if last * self.stride < end else last
 
+    @property
+    def adjoint(self) -> "Axis":
+        """The axis that links the same entries the other way round, by the mirrored window. The stride must be 1."""
+        before = self.reach - 1 - self.before
+        after = (self.extent - 1) * self.spacing + self.reach - before - self.positions
+        return Axis(self.positions, self.window, self.spacing, self.dilation, before, after)
+
     @cached_property
     def taps(self) -> list[tuple[int, slice, slice]]:
         """List (kernel offset, output slice, input slice) for each offset that reads the input and not only padding."""

@@ -43,7 +43,10 @@ def test_values_and_slopes_are_within_the_allowance(name):
     points = in_domain(TABLE[name], np.concatenate([-SIZES, [0], SIZES]))
     for order, function in enumerate([TABLE[name].value, TABLE[name].slope]):
         for point, result in zip(points.tolist(), function(points).tolist(), strict=True):
-            assert abs(result - mp.diff(DEFINITIONS[name], point, order)) <= ALLOWANCE * (1 + abs(result))
+            error = abs(result - mp.diff(DEFINITIONS[name], point, order))
+            assert (
+                error <= ALLOWANCE * (TABLE[name].scale + abs(result)) + 1e-90
+            )  # the numerical derivative has its own error
     assert TABLE[name].is_nonnegative <= (TABLE[name].value(points) >= 0).all()
 
 

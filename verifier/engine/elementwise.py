@@ -30,7 +30,10 @@ def image(node: Elementwise, box: Interval) -> Interval:
         function = node.definition
         with np.errstate(all="ignore"):
             found = box.through(
-                function.value, function.within(function.turns, box.lower, box.upper), ALLOWANCE
+                function.value,
+                function.within(function.turns, box.lower, box.upper),
+                ALLOWANCE,
+                function.scale,
             )
         # An unbounded range may mean that the function is undefined somewhere, and so it stays unbounded.
         is_known = function.is_nonnegative & (np.isfinite(found.lower) | (function.domain == "all"))
@@ -54,7 +57,10 @@ def slope_range(node: Elementwise, box: Interval) -> Interval:
         function = node.definition
         with np.errstate(all="ignore"):
             return box.through(
-                function.slope, function.within(function.slope_turns, box.lower, box.upper), ALLOWANCE
+                function.slope,
+                function.within(function.slope_turns, box.lower, box.upper),
+                ALLOWANCE,
+                function.scale,
             )
     if isinstance(node, Staircase):
         return Interval(np.zeros(box.lower.shape), np.where(node(box.lower) == node(box.upper), 0.0, np.inf))
@@ -152,7 +158,7 @@ def _gaps(node: Elementwise, box: Interval, slopes: Array) -> Interval:
         highest = np.maximum(highest, np.minimum(first + rise, last + fall))
     tallest, steepest = np.abs(heights).max(axis=0), derivatives.magnitude.max(axis=0)
     size = tallest + (3 * np.abs(slopes) + 2 * steepest) * box.magnitude
-    error = ALLOWANCE * (1 + tallest) + gamma(8) * size
+    error = ALLOWANCE * (node.definition.scale + tallest) + gamma(8) * size + TINY
     return Interval.outward(lowest - error, highest + error)
 
 

@@ -79,7 +79,8 @@ def _hinge(node: Hinge, _: Computed, source: Computed) -> Array:
 
 
 def _smooth(node: Smooth, result: Computed, source: Computed) -> Array:
-    return padded(slope_range(node, source.hull).magnitude * source.error + ALLOWANCE * (1 + result.size), 2)
+    own = ALLOWANCE * (node.definition.scale + result.size)
+    return padded(slope_range(node, source.hull).magnitude * source.error + own, 2)
 
 
 def _staircase(node: Staircase, _: Computed, source: Computed) -> Array:

@@ -31,6 +31,7 @@ from tests.reference import (
     PRODUCTS,
     assert_encloses,
     evaluate,
+    every_value,
     length,
     mp,
     points_in,
@@ -44,7 +45,8 @@ from verifier.checker.graphs import with_pools, without_maxima
 from verifier.checker.properties import near
 from verifier.checker.substitution import Substitution
 from verifier.checker.tails import Component, Likely
-from verifier.engine.crown import forms
+from verifier.engine.crown import bounds as crown_bounds
+from verifier.engine.crown import forms, forward
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.cuts import Curves, Tuning
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
@@ -218,6 +220,22 @@ def crown(graph, boxes, rng, truth, **options):
     return above_linear_bounds(output_bounds(built(graph, Boxes(boxes), **options)), boxes, truth)
 
 
+def crown_behind_a_zonotope(graph, boxes, rng, truth, *, numbers):
+    """With no time for back-substitution, every range comes from the zonotope."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(crown_bounds, "_LARGE_SECONDS", 0)
+        patch.setattr(forward, "_BLOCK_NUMBERS", 8)
+        patch.setattr(forward, "_MOST_NUMBERS", numbers)
+        found = Crown(with_relus(graph), Boxes(boxes))
+        assert sum(found.build(0)) > 0
+
+    def claim(box, x, x_prime):
+        for ranges, values in zip(found.ranges, every_value(found.graph, x), strict=True):
+            assert_encloses(ranges[box], values)
+
+    return claim
+
+
 def crown_through_softmax(graph, boxes, rng, truth):
     """An exponential may overflow on a wide box, which leaves only the softmax's own range."""
     found = output_bounds(built(without_softmax(graph, boxes.lower[1]), Boxes(boxes)))
@@ -237,12 +255,12 @@ def random_tuning(crown, x, rng):
     curves = Curves(crown)
     problems = np.zeros(6, curves.fields)
     problems["tilts"] = rng.normal(size=problems["tilts"].shape).clip(-1, 1)
-    truth = cache(lambda value: evaluate(crown.graph.up_to(value), x))
+    truths = every_value(crown.graph, x) if curves.steps else []
     for row, slot in np.ndindex(6, 4 * bool(curves.steps)):
         step = curves.steps[rng.integers(len(curves.steps))]
         known = crown.ranges[value := int(rng.choice(step.sources))][0]
         entry = rng.integers(len(known))
-        level, own = rng.uniform(known.lower[entry], known.upper[entry]), truth(value)[entry]
+        level, own = rng.uniform(known.lower[entry], known.upper[entry]), truths[value][entry]
         if isinstance(step.node, Staircase):
             level = float(step.node.jump_from(step.node(np.array(float(own))) - slot % 2))
         pull = rng.exponential() * (row % 2)
@@ -386,6 +404,16 @@ TABLE = [
         "numpy",
         crown_through_softmax,
         ("softmax", "log_softmax", "relu", "dot"),
+    ),
+    Analysis(
+        "crown behind a zonotope",
+        "float64",
+        "numpy",
+        partial(crown_behind_a_zonotope, numbers=10**6),
+        unbounded=True,
+    ),
+    Analysis(
+        "crown behind a small zonotope", "float64", "numpy", partial(crown_behind_a_zonotope, numbers=20)
     ),
     Analysis("crown", "float64", "numba", compiled_crown, LAYERED),
     Analysis("crown", "float64", "checker", checker_bounds),

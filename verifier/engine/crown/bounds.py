@@ -7,9 +7,9 @@ The bounds are sound in floating point. Each step of a back-substitution errs by
 the sum of the magnitudes of its terms, and that much is subtracted from the lower bound.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ from frontends.ir.rectify import as_maximum
 from verifier.costs import priced
 from verifier.engine.crown.cuts import Tuning
 from verifier.engine.crown.forms import Forms
+from verifier.engine.crown.forward import Forward, Map
+from verifier.engine.crown.influence import sensitivities
 from verifier.engine.crown.inputs import Boxes, InputSets
 from verifier.engine.crown.products import ProductRelaxation
 from verifier.engine.crown.relaxation import Relaxation, Splits, may_be_unstable
@@ -49,9 +51,10 @@ MEMORY = 1 << 28
 
 _COPIES = 16  # how many arrays as large as the widest forms one step holds at once
 _TASK_SECONDS, _TASKS_A_TURN = 0.02, 8
+_LARGE_SECONDS = (
+    2e-4  # for one form. On a smaller network, a zonotope ahead of back-substitution saves too little.
+)
 _FEW_INPUTS = 64  # up to this many, each input's influence is tracked, for branching on inputs
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 class LinearBounds(NamedTuple):
@@ -126,6 +129,7 @@ class Crown:
         of_curves = {v for step in nonlinear if not isinstance(step.node, Hinge) for v in step.sources}
         of_curves -= _entrywise_images(graph, of_curves)
         of_curves |= {len(graph.steps)} if outputs else set()
+        ahead = [] if earlier else self._forward_passes(each)
         # Each range is narrowed in place, before the traversal goes on from it.
         for value, known in enumerate(graph.values(self.inputs.boxes, VALUES)):
             if earlier and value != INPUT:
@@ -133,13 +137,16 @@ class Crown:
             self._narrow_rewritten(value, known)
             self.ranges.append(known)
             with np.errstate(all="ignore"):
+                passes = sum(
+                    forward.advance(value, known[box : box + 1]) for box, forward in enumerate(ahead)
+                )
                 self._sizes.append(self._relaxed(value))
                 self._all_sizes[value] = self._all_sizes.get(value - 1, 0) + self._sizes[value].sum(axis=1)
             if value in of_curves:
                 yield from self._tighten(value, lambda ends: ends.lower < ends.upper, seconds, each)
             elif value in of_relus:
                 yield from self._tighten(value, partial(may_be_unstable, slack=self._slack), seconds, each)
-            yield priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
+            yield passes + priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
 
     @property
     def unstable_count(self) -> int:
@@ -202,6 +209,17 @@ class Crown:
             outputs = self.graph.forward(points, rules)
         return namespace(points).concat(arguments, axis=1), outputs
 
+    def _forward_passes(self, each: Map) -> list[Forward]:
+        boxes = self.inputs.boxes
+        is_narrow = (boxes.lower < boxes.upper).sum(axis=1).max(initial=0) <= _FEW_INPUTS
+        if not (is_narrow and isinstance(self.inputs, Boxes) and self.form_seconds > _LARGE_SECONDS):
+            return []
+        return [Forward(self.graph, boxes[box : box + 1], each) for box in range(len(boxes))]
+
+    @cached_property
+    def _sensitivities(self) -> dict[int, Array]:
+        return sensitivities(self.graph)
+
     def _narrow_rewritten(self, value: int, known: Interval) -> None:
         """Narrow the IBP bounds on tensor `value` where a rewrite, such as that of a maximum, has widened them."""
         if value != INPUT and np.isfinite(limits := self.graph.steps[value - 1].limits).any():
@@ -247,6 +265,15 @@ class Crown:
         boxes, neurons = np.nonzero(wanted(known))
         if value == INPUT or not len(neurons) or self._intervals_are_exact(value):
             return
+        if len(neurons) * self.form_seconds > _TASK_SECONDS:  # those that matter most go first
+            stakes = (
+                self._sensitivities[value][neurons]
+                * np.minimum(known.upper - known.lower, 1e100)[boxes, neurons]
+            )
+            order = np.argsort(-stakes, kind="stable")[: np.count_nonzero(stakes)]
+            if not len(order):
+                return
+            boxes, neurons = boxes[order], neurons[order]
         signs = np.where(known.upper > -known.lower, 1.0, -1.0)[boxes, neurons]
 
         def bound(task: Array) -> LinearBounds:
@@ -262,6 +289,7 @@ class Crown:
             trace = bound(np.arange(1)).trace
         chosen = np.arange(int(min(len(neurons), seconds / (2 * trace.seconds))))
         self.is_rough |= len(chosen) < len(neurons)
+        chosen = chosen[np.lexsort((neurons[chosen], boxes[chosen]))]
         for _ in range(2):
             for turn in self._turns(chosen, trace):
                 for task, found in zip(turn, each(bound, turn), strict=True):

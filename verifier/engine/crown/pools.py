@@ -15,8 +15,9 @@ from domains.rounding import Array, gamma
 from frontends.ir import Graph, Hinge, Maximum, Node
 from frontends.ir.graph import EVALUATION
 from verifier.costs import priced
-from verifier.engine.crown.bounds import Crown, LinearBounds, Map, Trace
+from verifier.engine.crown.bounds import Crown, LinearBounds, Trace
 from verifier.engine.crown.forms import Forms
+from verifier.engine.crown.forward import Map
 from verifier.engine.crown.inputs import Bulk
 from verifier.engine.crown.noise import shared
 from verifier.engine.crown.windows import Moments, on_grid

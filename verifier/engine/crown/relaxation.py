@@ -68,7 +68,9 @@ class Relaxation:
         self._middle = Line(*(a / 2 + b / 2 for a, b in zip(below, above, strict=True)))
         self._half_gap = Line(*(b / 2 - a / 2 for a, b in zip(below, above, strict=True)))
 
-        steepest = np.maximum(self._slots > 0, np.maximum(np.abs(below.slope), np.abs(above.slope)))
+        steepest = np.maximum(
+            self.is_relu & (self._slots > 0), np.maximum(np.abs(below.slope), np.abs(above.slope))
+        )
         self.sizes: Array = steepest * argument.magnitude + np.abs(below.offset) + np.abs(above.offset)
         """A bound on the terms that replace each neuron. Rounding errors are proportional to it."""
         self.sizes += (

@@ -14,8 +14,8 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Affine, Graph, Scale
-from verifier.engine.crown.bounds import Map
 from verifier.engine.crown.fields import Fields
+from verifier.engine.crown.forward import Map
 from verifier.engine.crown.inputs import Boxes, Bulk
 from verifier.engine.crown.noise import Noise, shared
 from verifier.engine.crown.pools import PooledCrown
