@@ -11,7 +11,7 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
-from frontends.ir import Graph, Product
+from frontends.ir import Affine, Graph, Product, Scale
 from frontends.ir.rectify import relu_count, with_relus, with_windows
 from frontends.ir.softmax import without_softmax
 from verifier.costs import priced
@@ -81,7 +81,11 @@ class Bounder(ABC):
         """The work done so far, in estimated seconds."""
         rectified = question.rectified
         self._compiles = rectified is not None and fits_kernel(rectified)
-        self._useful_symbols = graph.input_size + (relu_count(rectified) if rectified else 2 * graph.entries)
+        bends = [step.node for step in graph.steps if not isinstance(step.node, Affine | Scale)]
+        neurons = relu_count(rectified) if rectified else 3 * sum(node.size for node in bends)
+        self._useful_symbols = graph.input_size + neurons
+        self.batch_seconds = 0.0 if self._compiles else priced(calls=len(graph.steps) * (30 + 5 * len(bends)))
+        """What a batch costs in Python whatever its size, in estimated seconds. A kernel has next to no such cost."""
         self._cap = self._affordable_symbols(BOX_SECONDS)
         self.box_seconds = self.zonotope_seconds(self._cap)
         """A first guess at the cost of bounding one box, in estimated seconds."""
@@ -170,12 +174,15 @@ class InputSearch:
         boxes, seconds = sum(each.boxes for each in summaries), sum(each.seconds for each in summaries)
         bounder.boxes += boxes
         bounder.spent += seconds + priced(calls=100 * len(summaries))
-        self.box_seconds = seconds / boxes if boxes else self.box_seconds
+        # Charging the cost of a batch to its boxes would keep batches small, and so keep that cost high.
+        marginal = max(seconds - len(summaries) * bounder.batch_seconds, seconds / 4)
+        self.box_seconds = marginal / boxes if boxes else self.box_seconds
         return children, [candidate for each in summaries for candidate in each.candidates]
 
     def _spread(self, work: Bound[Summary], parents: Array) -> list[tuple[Array, Summary]]:
         # Tasks are long enough to outweigh the interpreter, and many enough that no core waits long at the end.
         seconds = 2 * len(parents) * self.box_seconds
-        count = int(np.clip(min(seconds / _SHORTEST_TASK, 8 + seconds / _LONGEST_TASK), 1, len(parents)))
+        shortest = max(_SHORTEST_TASK, 2 * self._bounder.batch_seconds)
+        count = int(np.clip(min(seconds / shortest, 8 + seconds / _LONGEST_TASK), 1, len(parents)))
         tasks = np.array_split(parents, count + (count % 2 and 1 < count < len(parents)))
         return list(self._bounder.workers.spread("cells", work, tasks, seconds))
