@@ -28,6 +28,7 @@ BOX_SECONDS = 2.0
 """The most estimated seconds that the NumPy bounder spends on one box."""
 
 _MOST_ELEMENTS = 1 << 22  # in the generators of one zonotope: 32 MB
+_WORTH_A_CALL = 30_000  # entries in an array, which has about a row for each neuron of a layer in each box
 _SHORTEST_TASK, _LONGEST_TASK = 0.004, 0.05  # estimated seconds
 
 
@@ -79,13 +80,14 @@ class Bounder(ABC):
         self.boxes = 0
         self.spent = 0.0
         """The work done so far, in estimated seconds."""
-        rectified = question.rectified
+        self._rectified = rectified = self._relu_graph()
         self._compiles = rectified is not None and fits_kernel(rectified)
         bends = [step.node for step in graph.steps if not isinstance(step.node, Affine | Scale)]
         neurons = relu_count(rectified) if rectified else 3 * sum(node.size for node in bends)
         self._useful_symbols = graph.input_size + neurons
-        self.batch_seconds = 0.0 if self._compiles else priced(calls=len(graph.steps) * (30 + 5 * len(bends)))
-        """What a batch costs in Python whatever its size, in estimated seconds. A kernel has next to no such cost."""
+        typical = (graph.input_size + graph.entries) / (1 + len(graph.steps))
+        self.full_batch = 1 if self._compiles else int(np.clip(_WORTH_A_CALL / typical**2, 1, 512))
+        """The fewest boxes in a batch for which NumPy's work outweighs the Python around it."""
         self._cap = self._affordable_symbols(BOX_SECONDS)
         self.box_seconds = self.zonotope_seconds(self._cap)
         """A first guess at the cost of bounding one box, in estimated seconds."""
@@ -110,13 +112,17 @@ class Bounder(ABC):
         propagate(graph, start, lambda node, argument, _: ranges.update({node: argument.bounds[0]}))
         return ranges
 
+    def _relu_graph(self) -> Graph | None:
+        """Return the form of a piecewise-linear network that is bounded, or None for any other network."""
+        return self._question.rectified
+
     @abstractmethod
     def _load(self) -> None:
         """Compile the kernel or load it from the cache. A second call does nothing."""
 
     @cached_property
     def with_relus(self) -> Graph:
-        return self._question.rectified or with_relus(self._written_out)
+        return self._rectified or with_relus(self._written_out)
 
     @cached_property
     def with_windows(self) -> Graph:
@@ -138,6 +144,7 @@ class Bounder(ABC):
         """Group the boxes' indices into batches, each with a flag that says if the compiled kernel takes it."""
         compiled = np.asarray(np.isfinite(boxes.magnitude).all(axis=1) & self._compiles)
         size = max(1, _MOST_ELEMENTS // 8 // (self._graph.width * (self._cap + 8)))
+        size = min(max(size, 2 * self.full_batch), 8 * size)
         rest = np.flatnonzero(~compiled)
         groups = [(rest[at : at + size], False) for at in range(0, len(rest), size)]
         return [(np.flatnonzero(compiled), True), *groups] if compiled.any() else groups
@@ -174,15 +181,15 @@ class InputSearch:
         boxes, seconds = sum(each.boxes for each in summaries), sum(each.seconds for each in summaries)
         bounder.boxes += boxes
         bounder.spent += seconds + priced(calls=100 * len(summaries))
-        # Charging the cost of a batch to its boxes would keep batches small, and so keep that cost high.
-        marginal = max(seconds - len(summaries) * bounder.batch_seconds, seconds / 4)
-        self.box_seconds = marginal / boxes if boxes else self.box_seconds
+        self.box_seconds = seconds / boxes if boxes else self.box_seconds
         return children, [candidate for each in summaries for candidate in each.candidates]
 
     def _spread(self, work: Bound[Summary], parents: Array) -> list[tuple[Array, Summary]]:
         # Tasks are long enough to outweigh the interpreter, and many enough that no core waits long at the end.
         seconds = 2 * len(parents) * self.box_seconds
-        shortest = max(_SHORTEST_TASK, 2 * self._bounder.batch_seconds)
-        count = int(np.clip(min(seconds / shortest, 8 + seconds / _LONGEST_TASK), 1, len(parents)))
+        most = min(
+            seconds / _SHORTEST_TASK, 8 + seconds / _LONGEST_TASK, 2 * len(parents) / self._bounder.full_batch
+        )
+        count = int(np.clip(most, 1, len(parents)))
         tasks = np.array_split(parents, count + (count % 2 and 1 < count < len(parents)))
         return list(self._bounder.workers.spread("cells", work, tasks, seconds))

@@ -50,7 +50,7 @@ class InputBranching:
     def step(self) -> float:
         state, frontier = self._state, self._frontier
         before, probing = state.spent, 0.0
-        count = int(np.clip(SLICE_SECONDS / self._search.box_seconds, 1, 4096))
+        count = int(np.clip(SLICE_SECONDS / self._search.box_seconds, state.bounder.full_batch, 4096))
         room = MOST_COORDINATES // 8 // len(state.question.units)  # the stack keeps as many at each depth
         count = max(count, min(int(count * state.stride(self._spent)), room))
         if frontier:

@@ -54,7 +54,8 @@ _TASK_SECONDS, _TASKS_A_TURN = 0.02, 8
 _LARGE_SECONDS = (
     2e-4  # for one form. On a smaller network, a zonotope ahead of back-substitution saves too little.
 )
-_FEW_INPUTS = 64  # up to this many, each input's influence is tracked, for branching on inputs
+FEW_INPUTS = 64
+"""With up to this many inputs, a pass through the network for each of them costs little."""
 
 
 class LinearBounds(NamedTuple):
@@ -107,8 +108,6 @@ class Crown:
         """For each ReLU node, the slice that its neurons take in the list of all unstable ReLUs."""
         self.is_rough = False
         """Whether a `build` with more time might give narrower ranges."""
-        self.influence = np.zeros(inputs.boxes.lower.shape)
-        """The (box, input) branching score: how much each input's width widens ranges. 0 with many inputs."""
         self.chosen: dict[Node, tuple[Line, Line]] = {}
         """Lines below and above a node's neurons, where a subclass has chosen them. A maximum needs them."""
         self.keeps_arrivals = False
@@ -211,7 +210,7 @@ class Crown:
 
     def _forward_passes(self, each: Map) -> list[Forward]:
         boxes = self.inputs.boxes
-        is_narrow = (boxes.lower < boxes.upper).sum(axis=1).max(initial=0) <= _FEW_INPUTS
+        is_narrow = (boxes.lower < boxes.upper).sum(axis=1).max(initial=0) <= FEW_INPUTS
         if not (is_narrow and isinstance(self.inputs, Boxes) and self.form_seconds > _LARGE_SECONDS):
             return []
         return [Forward(self.graph, boxes[box : box + 1], each) for box in range(len(boxes))]
@@ -296,7 +295,6 @@ class Crown:
                     least, is_lower = to_numpy(found.least), signs[task] > 0
                     bounds = Interval(np.where(is_lower, least, -np.inf), np.where(is_lower, np.inf, -least))
                     _narrow(known, (boxes[task], neurons[task]), bounds)
-                    self._note_influence(found.forms)
                 yield priced(calls=5 * value * len(turn)) + sum(map(len, turn)) * found.trace.seconds
             needs_other_end = wanted(known) | (known.upper > 0)
             chosen, signs = chosen[needs_other_end[boxes[chosen], neurons[chosen]]], -signs
@@ -311,16 +309,8 @@ class Crown:
         """Whether tensor `value` is one linear layer on a high-dimensional box, so that IBP is already exact."""
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
-        is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
+        is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > FEW_INPUTS
         return is_large_box and all(isinstance(node, Affine | Scale) for node in nodes) and layers <= 1
-
-    def _note_influence(self, forms: Forms) -> None:
-        if self.graph.input_size <= _FEW_INPUTS:
-            boxes = self.inputs.boxes[forms.boxes]
-            with np.errstate(all="ignore"):
-                spans = np.abs(to_numpy(forms.dense().coefficients)) * (boxes.upper - boxes.lower)
-                shares = np.nan_to_num(spans / spans.sum(axis=1, keepdims=True))
-                np.add.at(self.influence, forms.boxes, shares)
 
     def _substituted(
         self, start: Forms, value: int, splits: Splits | None, tuning: Tuning | None = None
@@ -359,6 +349,8 @@ class Crown:
             return [forms.through(Diagonal(node.factor), source)]
 
         def product(node: Product, forms: Forms, *_: Shape) -> list[Forms]:
+            if self.keeps_arrivals:
+                trace.arrivals[node] = forms
             parts, constant = self.products[node].substituted(forms)
             constants.append(constant)
             trace.seconds += priced(multiply_adds=8 * forms.coefficients.shape[1] * node.inner)

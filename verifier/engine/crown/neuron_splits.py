@@ -135,8 +135,23 @@ class NeuronSplits:
         by_cut = gains > scores.max(axis=1, initial=0)
         open_["neuron"][by_cut] = _BY_CUT
         is_leaf = np.asarray((open_["signs"] != 0).all(axis=1)) & ~by_cut
-        seconds = passes * self._pass_seconds + priced(calls=10 * rounds * len(self._crown.graph.steps))
+        seconds = self._seconds(passes, rounds)
         return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], len(problems), seconds)
+
+    def unrefuted(self, clauses: Array, boxes: Array) -> tuple[Array, float]:
+        """Optimise the bound on each clause in its box, with no splits. Mark those left, and estimate the seconds."""
+        left, seconds = np.zeros(len(clauses), bool), 0.0
+        size = self._crown.forms_at_once
+        for start in range(0, len(clauses), size):
+            roots = self.roots(clauses[start : start + size], boxes[start : start + size])
+            roots["neuron"] = start + np.arange(
+                len(roots)
+            )  # nothing reads this field before a split is chosen
+            with np.errstate(all="ignore"):
+                open_, *_, passes = self._optimised(roots, self._first_rounds)
+            left[open_["neuron"]] = True
+            seconds += self._seconds(passes, self._first_rounds)
+        return left, seconds
 
     def solve(self, leaf: Array) -> tuple[bool, Array | None]:
         """Solve a subproblem with all ReLUs fixed as an LP. Return whether it is proved infeasible, and a point.
@@ -176,6 +191,9 @@ class NeuronSplits:
                 tuning.cuts["pull"] = 0
             least = self._bounded(clause, box, splits._replace(beta=crown.moved(beta[None])), mix, tuning)[0]
         return bool(least[0] > 0), centre + reach * solution.x[:-1]
+
+    def _seconds(self, passes: int, rounds: int) -> float:
+        return passes * self._pass_seconds + priced(calls=10 * rounds * len(self._crown.graph.steps))
 
     def _tuning(self, problems: Array) -> Tuning | None:
         if not self._curves.steps:

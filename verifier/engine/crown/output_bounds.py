@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from domains.rounding import TINY, Array, down, gamma
+from domains.rounding import TINY, down, gamma
 from frontends.ir.arrays import to_numpy
-from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.bounds import FEW_INPUTS, Crown
+from verifier.engine.crown.input_scores import InputScores
 from verifier.engine.kernels.layers import OutputBounds
 
 
@@ -13,13 +14,15 @@ def output_bounds(crown: Crown) -> OutputBounds:
     boxes, size, outputs = crown.inputs.boxes, crown.graph.output_size, crown.ranges[-1]
     count, inputs = len(boxes), crown.graph.input_size
     least, constant = np.empty((2, count * 2 * size))
-    slopes: Array = np.empty((len(least), inputs))
+    slopes, influence = np.zeros((2, len(least), inputs))
+    scores, crown.keeps_arrivals = InputScores(crown) if inputs <= FEW_INPUTS else None, True
     for start in range(0, len(least), crown.forms_at_once):
         block = slice(start, start + crown.forms_at_once)
         box, side = np.divmod(np.arange(len(least))[block], 2 * size)
         objectives = (side[:, None] % size == np.arange(size)) * np.where(side < size, 1.0, -1.0)[:, None]
         found = crown.lower_bounds(objectives, box)
         least[block], constant[block], slopes[block] = map(to_numpy, (*found[:2], found.forms.coefficients))
+        influence[block] = 0 if scores is None else scores(found)
     least, constant = least.reshape(count, -1), constant.reshape(count, -1)
     slopes = slopes.reshape(count, -1, inputs)
     with np.errstate(all="ignore"):
@@ -30,10 +33,7 @@ def output_bounds(crown: Crown) -> OutputBounds:
         known = np.isfinite(constant)
         constant = np.where(known, constant, -np.inf)
         slopes = np.where(known[:, :, None], slopes * reach, 0.0)
-        gaps = -(constant + np.roll(constant, size, axis=1)).clip(max=0)
-        shares = crown.influence / crown.influence.sum(axis=1, keepdims=True)
-        influence = np.nan_to_num(gaps[:, :, None] * shares[:, None], posinf=0)
     unstable = sum((each.nonlinear_count for each in crown.relaxations.values()), np.zeros(count, int))
     unstable = sum((each.nonlinear_count for each in crown.products.values()), unstable)
     least = np.maximum(least, np.hstack([outputs.lower, -outputs.upper]))
-    return OutputBounds(constant, slopes, least, unstable, influence)
+    return OutputBounds(constant, slopes, least, unstable, influence.reshape(slopes.shape))

@@ -65,8 +65,8 @@ class Relaxation:
         self._stable = np.where(nonlinear.any(axis=0), 0.0, self._stable)
         self._slots = np.zeros(zero.shape[1], int)
         self._slots[self.relaxed] = 1 + np.arange(len(self.relaxed))
-        self._middle = Line(*(a / 2 + b / 2 for a, b in zip(below, above, strict=True)))
-        self._half_gap = Line(*(b / 2 - a / 2 for a, b in zip(below, above, strict=True)))
+        self.middle = Line(*(a / 2 + b / 2 for a, b in zip(below, above, strict=True)))
+        self.half_gap = Line(*(b / 2 - a / 2 for a, b in zip(below, above, strict=True)))
 
         steepest = np.maximum(
             self.is_relu & (self._slots > 0), np.maximum(np.abs(below.slope), np.abs(above.slope))
@@ -83,7 +83,7 @@ class Relaxation:
         A positive coefficient takes the neuron's lower line and a negative one its upper line. Either way that is the
         coefficient times the mean of the two lines, less its magnitude times half their gap.
         """
-        middle, half_gap = self._middle, self._half_gap
+        middle, half_gap = self.middle, self.half_gap
         coefficients = forms.coefficients * forms.aligned(middle.slope)
         coefficients -= forms.magnitudes * forms.aligned(half_gap.slope)
         if self.is_relu:  # the line below has no offset, so the middle's is half the gap's

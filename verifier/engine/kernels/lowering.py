@@ -35,15 +35,18 @@ def fits_kernel(graph: Graph) -> bool:
     """Whether a ReLU-only graph is small enough for the dense kernels. One with a convolution never is."""
     small = max(graph.input_size + relu_count(graph), graph.width) <= _MOST_NEURONS
     dense = not any(isinstance(operator, Convolution) for operator in graph.operators)
-    return small and dense and _rows(graph) * graph.width <= _MOST_WEIGHTS
+    return small and dense and _weights(graph) <= _MOST_WEIGHTS
 
 
-def _rows(graph: Graph) -> int:
-    """Count the weight-matrix rows needed to write the graph as dense layers, including rows for skip connections."""
-    neurons, rows = graph.input_size, 0
+def _weights(graph: Graph) -> int:
+    """Count the weights of the graph as dense layers with skip connections, or of the largest table on the way."""
+    neurons, rows, largest = graph.input_size, 0, 0
 
-    def joined(_: object, *stretches: range) -> range:
-        return range(min(each.start for each in stretches), max(each.stop for each in stretches))
+    def joined(node: Affine | Scale, *stretches: range) -> range:
+        nonlocal largest
+        stretch = range(min(each.start for each in stretches), max(each.stop for each in stretches))
+        largest = max(largest, len(stretch) * node.size)
+        return stretch
 
     def relu(node: Hinge, stretch: range) -> range:
         nonlocal neurons, rows
@@ -51,7 +54,10 @@ def _rows(graph: Graph) -> int:
         return range(neurons - node.size, neurons)
 
     last = graph.forward(range(neurons), {Affine: joined, Scale: joined, Hinge: relu})
-    return rows + len(last)
+    widest = max(
+        [graph.output_size, *(step.node.size for step in graph.steps if isinstance(step.node, Hinge))]
+    )
+    return max((rows + len(last)) * widest, largest)
 
 
 def lowered(graph: Graph) -> list[Layer]:

@@ -9,10 +9,13 @@ import numpy as np
 from domains.half_spaces import HalfSpaces, blend, remainder, share_above
 from domains.interval import Interval
 from domains.rounding import UNIT, Array, down, gamma, padded, up
-from frontends.ir import Graph
+from frontends.ir import Affine, Graph, Hinge, Scale
+from frontends.ir.duplicates import sparsified, without_twins
+from frontends.ir.rectify import relu_count
 from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import Boxes
+from verifier.engine.crown.neuron_splits import NeuronSplits
 from verifier.engine.crown.output_bounds import output_bounds
 from verifier.engine.kernels.layers import OutputBounds
 from verifier.engine.kernels.lowering import lowered
@@ -27,18 +30,29 @@ if TYPE_CHECKING:
     from verifier.engine.kernels.bounds import Kernel
 
 _KEPT_KERNELS = 32
+_ROUNDS = 8  # of gradient ascent on each bound
 _SLOPE_WEIGHT = 0.05
+_PLAIN, _WORTH_MERGING = (Affine, Scale, Hinge), 0.75
 
 
 class ValueBounder(Bounder):
     _question: Reach
+
+    def _relu_graph(self) -> Graph | None:
+        if (graph := self._question.rectified) is None or any(
+            type(s.node) not in _PLAIN for s in graph.steps
+        ):
+            return graph
+        merged = without_twins(graph)
+        # Merging adds skip connections, which cost more than a few ReLUs do.
+        return sparsified(merged) if relu_count(merged) < _WORTH_MERGING * relu_count(graph) else graph
 
     def _load(self) -> None:
         _ = self._kernel_of
 
     @cached_property
     def _kernel_of(self) -> Callable[[Target], "Kernel"]:
-        graph = self._question.rectified
+        graph = self._rectified
         assert graph is not None
 
         def load() -> Callable[[Target], "Kernel"]:
@@ -71,8 +85,8 @@ class ValueBounder(Bounder):
             for target, places in _in_blocks(question.targets(boxes, parts), boxes.lower.shape[1]):
                 for chosen, compiled in self._batches(boxes[places]):
                     some = boxes[places[chosen]]
-                    linear, cost = (self._by_kernel if compiled else self._by_crown)(target, some)
-                    seconds += cost + self._fill(found, points, places[chosen], target, some, linear)
+                    linear, crown, cost = (self._by_kernel if compiled else self._by_crown)(target, some)
+                    seconds += cost + self._fill(found, points, places[chosen], target, some, linear, crown)
         found.safe[question.out_of_reach(boxes, parts)] = True
         assert found.urgency is not None
         found.urgency[found.safe] = -np.inf
@@ -90,13 +104,13 @@ class ValueBounder(Bounder):
         unstable = np.zeros(len(points), int)
         return BoxBounds(values == 0, unstable, none, points, candidates, seconds, share=share)
 
-    def _by_kernel(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
+    def _by_kernel(self, target: Target, boxes: Interval) -> tuple[OutputBounds, Crown | None, float]:
         linear, operations = self._kernel_of(target).lower_bounds(*boxes.centred())
-        return linear, priced(bound_multiply_adds=operations)
+        return linear, None, priced(bound_multiply_adds=operations)
 
-    def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
+    def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, Crown | None, float]:
         crown, seconds = _built(target.after(self.with_relus), boxes)
-        return output_bounds(crown), seconds + 2 * len(boxes) * target.size * crown.form_seconds
+        return output_bounds(crown), crown, seconds + 2 * len(boxes) * target.size * crown.form_seconds
 
     def _fill(
         self,
@@ -106,6 +120,7 @@ class ValueBounder(Bounder):
         target: Target,
         boxes: Interval,
         linear: OutputBounds,
+        crown: Crown | None,
     ) -> float:
         """Tell from CROWN's bounds `linear` which boxes are safe and where to split others. Return the estimated cost.
 
@@ -119,8 +134,8 @@ class ValueBounder(Bounder):
         tied = np.flatnonzero(may & ~must & target.near_ties(scores, clauses, owner))
         if len(tied):
             some, copies = np.unique(owner[tied], return_inverse=True)
-            crown, cost = _built(self.with_relus, boxes[some])
-            must[tied], may[tied] = target.decide(boxes[some], crown.ranges[-1], clauses[tied], copies)
+            plain, cost = _built(self.with_relus, boxes[some])
+            must[tied], may[tied] = target.decide(boxes[some], plain.ranges[-1], clauses[tied], copies)
             seconds += cost
         owner, clauses, must = owner[may], clauses[may], must[may]
         at = owner[:, None], target.sides[clauses]
@@ -131,6 +146,12 @@ class ValueBounder(Bounder):
         own = target.boxes[target.group[clauses]]
         left = _placed(local, centres, reaches).meet(boxes[owner]).meet(own)
         open_ &= (left.lower <= left.upper).all(axis=1)
+        if crown is not None and len(hopeful := np.flatnonzero(open_ & ~must)):
+            # Optimising one bound for each clause costs little beside the ranges, which take two for each neuron.
+            open_[hopeful], cost = NeuronSplits(crown, target, _ROUNDS).unrefuted(
+                clauses[hopeful], owner[hopeful]
+            )
+            seconds += cost
 
         found.safe[places] = True
         if not open_.any():
