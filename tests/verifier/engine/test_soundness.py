@@ -52,6 +52,7 @@ from verifier.engine.crown.cuts import Curves, Tuning
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
 from verifier.engine.crown.noise import UniformNoise
 from verifier.engine.crown.output_bounds import output_bounds
+from verifier.engine.crown.refining import refine
 from verifier.engine.crown.relaxation import Splits
 from verifier.engine.crown.tails import TailBounds
 from verifier.engine.evaluation import Evaluator
@@ -228,12 +229,18 @@ def crown_behind_a_zonotope(graph, boxes, rng, truth, *, numbers):
         patch.setattr(forward, "_MOST_NUMBERS", numbers)
         found = Crown(with_relus(graph), Boxes(boxes))
         assert sum(found.build(0)) > 0
+    return lambda box, x, x_prime: assert_in_ranges(found, box, x)
 
-    def claim(box, x, x_prime):
-        for ranges, values in zip(found.ranges, every_value(found.graph, x), strict=True):
-            assert_encloses(ranges[box], values)
 
-    return claim
+def refined_crown(graph, boxes, rng, truth):
+    found = built(graph, Boxes(boxes[[2]]))
+    sum(refine(found, map))
+    return lambda box, x, x_prime: box != 2 or assert_in_ranges(found, 0, x)
+
+
+def assert_in_ranges(crown, box, x):
+    for ranges, values in zip(crown.ranges, every_value(crown.graph, x), strict=True):
+        assert_encloses(ranges[box], values)
 
 
 def crown_through_softmax(graph, boxes, rng, truth):
@@ -415,6 +422,7 @@ TABLE = [
     Analysis(
         "crown behind a small zonotope", "float64", "numpy", partial(crown_behind_a_zonotope, numbers=20)
     ),
+    Analysis("crown with optimised ranges", "float64", "numpy", refined_crown),
     Analysis("crown", "float64", "numba", compiled_crown, LAYERED),
     Analysis("crown", "float64", "checker", checker_bounds),
     Analysis("crown with tail bounds", "float64", "numpy", tail_bounds),

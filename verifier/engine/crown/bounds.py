@@ -8,6 +8,7 @@ the sum of the magnitudes of its terms, and that much is subtracted from the low
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -97,8 +98,7 @@ class Crown:
         operators = graph.operators
         longest_sum = max([graph.width, *(op.indices.size for op in operators if isinstance(op, Gather))])
         self._slack = gamma(longest_sum + 4 * (len(graph.steps) + len(operators)) + 64)
-        entries = graph.input_size + graph.entries
-        self.form_seconds = priced(multiply_adds=graph.operations, entries=6 * entries)
+        self.form_seconds = _form_seconds(graph)
         """The cost of back-substituting one dense linear form from the outputs, in estimated seconds."""
         self.ranges: list[Interval] = []
         """The bounds on each value of the graph, in order. Each has shape (box, entry)."""
@@ -146,6 +146,21 @@ class Crown:
             elif value in of_relus:
                 yield from self._tighten(value, partial(may_be_unstable, slack=self._slack), seconds, each)
             yield passes + priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
+
+    def up_to(self, value: int) -> "Crown":
+        """Return the analysis of the subgraph that computes one value. It shares this one's ranges."""
+        part, numbers = copy(self), {step.node: number for number, step in enumerate(self.graph.steps, 1)}
+        part.graph = graph = self.graph.up_to(value)
+        kept = [INPUT, *(numbers[step.node] for step in graph.steps)]
+        part.ranges, part._sizes = [self.ranges[v] for v in kept], [self._sizes[v] for v in kept]
+        part._all_sizes = {new: self._all_sizes[old] for new, old in enumerate(kept)}
+        part.relaxations = {
+            s.node: self.relaxations[s.node] for s in graph.steps if s.node in self.relaxations
+        }
+        part.form_seconds, part.unstable = _form_seconds(graph), {}
+        for node, relaxation in part.relaxations.items():
+            part._list_unstable(node, relaxation)
+        return part
 
     @property
     def unstable_count(self) -> int:
@@ -216,7 +231,7 @@ class Crown:
         return [Forward(self.graph, boxes[box : box + 1], each) for box in range(len(boxes))]
 
     @cached_property
-    def _sensitivities(self) -> dict[int, Array]:
+    def sensitivities(self) -> dict[int, Array]:
         return sensitivities(self.graph)
 
     def _narrow_rewritten(self, value: int, known: Interval) -> None:
@@ -249,9 +264,12 @@ class Crown:
             raise TypeError("CROWN needs a graph that `with_relus` has rewritten")
         relaxation = Relaxation(node, sources[0], self.ranges[value], self._slack, lines)
         self.relaxations[node] = relaxation
+        self._list_unstable(node, relaxation)
+        return np.asarray(relaxation.sizes.reshape(len(sources[0]), -1, node.size).sum(axis=1))
+
+    def _list_unstable(self, node: Node, relaxation: Relaxation) -> None:
         if relaxation.is_relu:
             self.unstable[node] = slice(self.unstable_count, self.unstable_count + len(relaxation.relaxed))
-        return np.asarray(relaxation.sizes.reshape(len(sources[0]), -1, node.size).sum(axis=1))
 
     def _tighten(
         self, value: int, wanted: Callable[[Interval], Array], seconds: float, each: Map
@@ -266,7 +284,7 @@ class Crown:
             return
         if len(neurons) * self.form_seconds > _TASK_SECONDS:  # those that matter most go first
             stakes = (
-                self._sensitivities[value][neurons]
+                self.sensitivities[value][neurons]
                 * np.minimum(known.upper - known.lower, 1e100)[boxes, neurons]
             )
             order = np.argsort(-stakes, kind="stable")[: np.count_nonzero(stakes)]
@@ -388,6 +406,10 @@ class Crown:
 
 _RELAXED = (Hinge, Maximum, Smooth, Softmax, Staircase)
 _TUNED = (Smooth, Staircase, Product)
+
+
+def _form_seconds(graph: Graph) -> float:
+    return priced(multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries))
 
 
 def _entrywise_images(graph: Graph, tightened: set[int]) -> set[int]:

@@ -73,10 +73,10 @@ class NeuronSplits:
         self._crown, self._clauses, self._first_rounds = crown, clauses, first_rounds
         self._gaps = crown.of_unstable(lambda relaxation: relaxation.above.offset)
         self._curves = curves = Curves(crown)
-        self._pass_seconds = (
+        self.pass_seconds = (
             crown.form_seconds + priced(entries=25 * crown.unstable_count) + curves.pass_seconds
         )
-        self.seconds = 2 * ROUNDS * self._pass_seconds
+        self.seconds = 2 * ROUNDS * self.pass_seconds
         """An upper bound on the cost of bounding one subproblem, in estimated seconds."""
         per_input = crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
         self.leaf_seconds = priced(linear_programs=1) + (crown.graph.input_size + 3) * per_input
@@ -138,9 +138,12 @@ class NeuronSplits:
         seconds = self._seconds(passes, rounds)
         return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], len(problems), seconds)
 
-    def unrefuted(self, clauses: Array, boxes: Array) -> tuple[Array, float]:
-        """Optimise the bound on each clause in its box, with no splits. Mark those left, and estimate the seconds."""
-        left, seconds = np.zeros(len(clauses), bool), 0.0
+    def margins(self, clauses: Array, boxes: Array) -> tuple[Array, float]:
+        """Optimise the bound on each clause in its box, with no splits. Also return the estimated seconds.
+
+        A bound is infinite if it refutes its clause.
+        """
+        least, seconds = np.full(len(clauses), np.inf), 0.0
         size = self._crown.forms_at_once
         for start in range(0, len(clauses), size):
             roots = self.roots(clauses[start : start + size], boxes[start : start + size])
@@ -149,9 +152,9 @@ class NeuronSplits:
             )  # nothing reads this field before a split is chosen
             with np.errstate(all="ignore"):
                 open_, *_, passes = self._optimised(roots, self._first_rounds)
-            left[open_["neuron"]] = True
+            least[open_["neuron"]] = open_["least"]
             seconds += self._seconds(passes, self._first_rounds)
-        return left, seconds
+        return least, seconds
 
     def solve(self, leaf: Array) -> tuple[bool, Array | None]:
         """Solve a subproblem with all ReLUs fixed as an LP. Return whether it is proved infeasible, and a point.
@@ -193,7 +196,7 @@ class NeuronSplits:
         return bool(least[0] > 0), centre + reach * solution.x[:-1]
 
     def _seconds(self, passes: int, rounds: int) -> float:
-        return passes * self._pass_seconds + priced(calls=10 * rounds * len(self._crown.graph.steps))
+        return passes * self.pass_seconds + priced(calls=10 * rounds * len(self._crown.graph.steps))
 
     def _tuning(self, problems: Array) -> Tuning | None:
         if not self._curves.steps:

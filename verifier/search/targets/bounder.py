@@ -148,10 +148,8 @@ class ValueBounder(Bounder):
         open_ &= (left.lower <= left.upper).all(axis=1)
         if crown is not None and len(hopeful := np.flatnonzero(open_ & ~must)):
             # Optimising one bound for each clause costs little beside the ranges, which take two for each neuron.
-            open_[hopeful], cost = NeuronSplits(crown, target, _ROUNDS).unrefuted(
-                clauses[hopeful], owner[hopeful]
-            )
-            seconds += cost
+            margins, cost = NeuronSplits(crown, target, _ROUNDS).margins(clauses[hopeful], owner[hopeful])
+            open_[hopeful], seconds = margins <= 0, seconds + cost
 
         found.safe[places] = True
         if not open_.any():

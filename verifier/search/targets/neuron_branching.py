@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from domains.rounding import Array
+from frontends.ir import Smooth
 from frontends.ir.rectify import with_relus
 from frontends.ir.softmax import without_softmax
 from verifier.costs import priced
@@ -12,6 +13,7 @@ from verifier.engine.branch_and_bound import Bound, BranchAndBound, DepthFirst, 
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
 from verifier.engine.crown.neuron_splits import Findings, NeuronSplits
+from verifier.engine.crown.refining import refine, refining_seconds
 from verifier.search.state import SLICE_SECONDS
 from verifier.search.targets.pgd import deepened
 from verifier.search.targets.question import Goal
@@ -33,20 +35,37 @@ def branch_on_neurons(state: ReachState) -> Iterator[float]:
         graph = without_softmax(rectified, box.centred()[0])
         inputs = Boxes(box[None]) if goal.ball is None else BallsInBoxes(goal.ball, box[None])
         crown = Crown(goal.target.after(graph), inputs)
-        for seconds in (_FIRST_BUILD_SECONDS, np.inf) if np.isfinite(box.magnitude).all() else ():
-            yield from crown.build(seconds, state.workers.map)
-            outputs, places = crown.ranges[len(graph.steps)], np.zeros(len(goal.clauses), int)
-            _, possible = goal.target.decide(box[None], outputs, goal.clauses, places)
-            left = goal._replace(clauses=goal.clauses[possible])
-            if not possible.any() or (yield from _Root(state, crown, part, left).proved()):
-                state.clear_root(part)
-            if part in state.cleared or not crown.is_rough:
-                break
+        if np.isfinite(box.magnitude).all() and (yield from _proved(state, crown, part, goal)):
+            state.clear_root(part)
         yield priced(calls=100)
 
 
+def _proved(state: ReachState, crown: Crown, part: int, goal: Goal) -> Generator[float, None, bool]:
+    """Try to prove one region safe, with ever tighter ranges of the neurons. Yield each step's estimated seconds."""
+
+    def attempt(patience: float) -> Generator[float, None, bool]:
+        boxes, outputs = crown.inputs.boxes, crown.ranges[-2]
+        _, possible = goal.target.decide(boxes, outputs, goal.clauses, np.zeros(len(goal.clauses), int))
+        left = goal._replace(clauses=goal.clauses[possible])
+        return not possible.any() or (yield from _Root(state, crown, part, left, patience).proved())
+
+    yield from crown.build(_FIRST_BUILD_SECONDS, state.workers.map)
+    if crown.is_rough:
+        if (yield from attempt(0.0)):
+            return True
+        yield from crown.build(np.inf, state.workers.map)
+    # On ReLU networks optimised ranges save only about a tenth of the subproblems, which does not repay them.
+    if any(isinstance(node, Smooth) for node in crown.relaxations):
+        if (yield from attempt(refining_seconds(crown) / 2)):
+            return True
+        yield from refine(crown, state.workers.map)
+    return (yield from attempt(np.inf))
+
+
 class _Root:
-    def __init__(self, state: ReachState, crown: Crown, part: int, goal: Goal) -> None:
+    def __init__(self, state: ReachState, crown: Crown, part: int, goal: Goal, patience: float) -> None:
+        """The proof is given up once it has taken more than `patience` estimated seconds."""
+        self._patience = patience
         self._state, self._crown, self._part, self._goal = state, crown, part, goal
         self._splits = NeuronSplits(crown, goal.target, _FIRST_ROUNDS)
         self._task_size = min(int(np.clip(_TASK_SECONDS / self._splits.seconds, 4, 256)), crown.forms_at_once)
@@ -75,7 +94,7 @@ class _Root:
             state.subproblems += bounded
             self._spent += seconds
             yield seconds + self._try(points, reached)
-            if self._crown.is_rough and len(children) + len(leaves):
+            if self._spent > self._patience and len(children) + len(leaves):
                 return False
             for leaf in leaves[:, None]:
                 empty, point = splits.solve(leaf)
