@@ -38,6 +38,9 @@ SMOOTH = {
     "silu": lambda t: t / (1 + mp.exp(-t)),
     "gelu": lambda t: t * mp.ncdf(t),
     "gelu_tanh": lambda t: t / (1 + mp.exp(-2 * mp.sqrt(2 / mp.pi) * (t + mp.mpf("0.044715") * t**3))),
+    "mish": lambda t: t * mp.tanh(mp.log1p(mp.exp(t))),
+    "softsign": lambda t: t / (1 + abs(t)),
+    "atan": mp.atan,
     "erf": mp.erf,
     "exp": mp.exp,
     "log": mp.log,
@@ -54,7 +57,7 @@ PRODUCTS = {
     "outer": (2, 2, 1, 2),
 }
 PIECEWISE_LINEAR = ("relu", "hinge", "maximum", "residual", "quotient")
-ACTIVATIONS = ("sigmoid", "tanh", "softplus", "elu", "silu", "gelu", "gelu_tanh")
+ACTIVATIONS = ("sigmoid", "tanh", "softplus", "elu", "silu", "gelu", "gelu_tanh", "mish", "softsign", "atan")
 WITH_SECTORS = (*PIECEWISE_LINEAR, "convolution", "root", "softmax", "log_softmax", *ACTIVATIONS, "erf")
 """The kinds of layer whose slopes are bounded everywhere, as the semidefinite bound needs."""
 CONTINUOUS = (*WITH_SECTORS, "exp", "log", "sin", "cos", "guard", *POWERS, *PRODUCTS)

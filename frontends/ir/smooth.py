@@ -1,7 +1,7 @@
 """Smooth functions of one number. A new one is a row of `FUNCTIONS`, from which every analysis derives its bounds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import pi, sqrt
 from typing import Literal
@@ -99,6 +99,15 @@ def _erf(t: Array) -> Array:
     return value
 
 
+def _mish_gate(t: Array) -> Array:
+    return np.asarray(np.tanh(np.logaddexp(0, t)))
+
+
+def _softsign(t: Array) -> Array:
+    near = np.clip(t, -1e30, 1e30)
+    return np.asarray(near / (1 + np.abs(near)))
+
+
 def _wave(function: Callable[[Array], Array], sign: int = 1) -> Callable[[Array], Array]:
     """Extend sine or cosine to +-infinity by one of its own values, so that its range stays bounded there."""
     return lambda t: sign * function(np.where(np.isinf(t), 0.0, t))
@@ -140,6 +149,12 @@ FUNCTIONS = {
         -0.7524614220710163,
         1.4185040087908283,
     ),
+    "mish": replace(
+        _gated(_mish_gate, lambda t: _sigmoid(t) * (1 - _mish_gate(t) ** 2), -1.192431214515495, 0),
+        slope_turns=(-2.256376396360793, 1.490571179485428),
+    ),
+    "softsign": SmoothFunction(_softsign, lambda t: (1 / (1 + np.abs(t))) ** 2, slope_turns=(0.0,)),
+    "atan": SmoothFunction(np.arctan, lambda t: (1 / np.hypot(1, t)) ** 2, slope_turns=(0.0,)),
     "erf": SmoothFunction(_erf, lambda t: 2 / sqrt(pi) * np.exp(-t * t), slope_turns=(0.0,)),
     "exp": SmoothFunction(np.exp, np.exp, is_nonnegative=True),
     "log": SmoothFunction(np.log, lambda t: np.where(t > 0, 1 / t, np.nan), domain="positive"),
