@@ -18,24 +18,35 @@ _ANY, _NONNEGATIVE, _POSITIVE = -1.0, 0.0, 1.0
 _NEEDS = {"all": _ANY, "nonnegative": _NONNEGATIVE, "positive": _POSITIVE, "nonzero": _POSITIVE}
 
 
-def guarded(graph: Graph) -> Graph:
-    """Add a guard for each function whose argument is not plainly in its domain, as a variance plus epsilon is."""
+def doubtful(graph: Graph) -> list[int]:
+    """Return the steps whose argument is not plainly in their function's domain, as a variance plus epsilon is."""
     needs = {
         value: _NEEDS[step.node.definition.domain]
         for value, step in enumerate(graph.steps, 1)
         if isinstance(step.node, Smooth) and step.node.definition.domain != "all"
     }
-    if not needs:
-        return graph
-    signs = [each.min() for each in graph.values(np.full((1, graph.input_size), _ANY), _SIGNS)]
-    doubtful = [value for value, least in needs.items() if signs[graph.steps[value - 1].sources[0]] < least]
-    if not doubtful:
+    signs = _least_signs(graph) if needs else []
+    return [value for value, least in needs.items() if signs[graph.steps[value - 1].sources[0]] < least]
+
+
+def is_positive(graph: Graph) -> bool:
+    """Whether all of the graph's outputs are plainly positive, wherever they are defined."""
+    return _least_signs(graph)[-1] == _POSITIVE
+
+
+def guarded(graph: Graph) -> Graph:
+    """Add a guard for each `doubtful` step."""
+    if not (values := doubtful(graph)):
         return graph
     builder, size = Builder(graph.input_shape, graph.steps), graph.output_size
-    sums = tuple(Gather.of(np.arange(builder.size(value))[None]) for value in doubtful)
-    guard = builder.add(Smooth("guard", 1), builder.add(Affine(sums, np.zeros(1)), *doubtful))
+    sums = tuple(Gather.of(np.arange(builder.size(value))[None]) for value in values)
+    guard = builder.add(Smooth("guard", 1), builder.add(Affine(sums, np.zeros(1)), *values))
     outputs = Affine((Diagonal(np.ones(size)), Gather.of(np.zeros(size, np.intp))), np.zeros(size))
     return builder.graph(builder.add(outputs, len(graph.steps), guard, shape=graph.shapes[-1]))
+
+
+def _least_signs(graph: Graph) -> list[float]:
+    return [float(each.min()) for each in graph.values(np.full((1, graph.input_size), _ANY), _SIGNS)]
 
 
 def _of_sum(node: Affine, *sources: Array) -> Array:
@@ -49,10 +60,16 @@ def _of_sum(node: Affine, *sources: Array) -> Array:
 
 def _of_hinge(node: Hinge, signs: Array) -> Array:
     """A hinge that is flat or falling before its knot, and not falling after it, is least at the knot."""
-    return np.where((node.below <= 0) & (node.above >= 0), np.sign(node.knot), _ANY)[None]
+    at_knot = np.where((node.below <= 0) & (node.above >= 0), np.sign(node.knot), _ANY)
+    # Above a knot at 0 only the slope `above` applies. Any other hinge gives either its argument or its knot.
+    kept = np.where(node.knot == 0, np.sign(node.above), np.sign(node.knot))
+    return np.asarray(np.maximum(at_knot, np.minimum(signs, kept)))
 
 
-def _of_smooth(node: Smooth, signs: Array) -> Array:
+def _of_smooth(node: Smooth, *sources: Array) -> Array:
+    if node.function == "guard":  # it may stand for an unsupported operator, with any sources
+        return np.full((1, node.size), _ANY)
+    (signs,) = sources
     if node.exponent is not None:
         return np.maximum(signs, _NONNEGATIVE if node.definition.is_nonnegative else _ANY)
     return np.full(signs.shape, _POSITIVE if node.definition.is_nonnegative else _ANY)

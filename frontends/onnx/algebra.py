@@ -1,6 +1,7 @@
 """The building blocks of the ONNX operators: operations that add nodes to the IR without rounding a constant."""
 
 from collections.abc import Sequence
+from functools import reduce
 from math import prod
 from typing import Literal
 
@@ -8,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from frontends.ir import (
+    INPUT,
     Affine,
     Array,
+    Builder,
     Dense,
     Diagonal,
     Gather,
@@ -20,9 +23,10 @@ from frontends.ir import (
     Smooth,
     Staircase,
 )
+from frontends.ir.definedness import doubtful, is_positive
 from frontends.onnx.exact import exact_quotient, exact_sum
 from frontends.onnx.limits import UnsupportedError, check_size, check_table
-from frontends.onnx.tensors import ZERO, Tensor, Variable, finite, lift, spread
+from frontends.onnx.tensors import ZERO, Tensor, Variable, assemble, finite, lift, spread
 
 
 def shift(x: Variable, offset: ArrayLike | Variable) -> Variable:
@@ -77,6 +81,12 @@ def staircase(x: Variable, function: Literal["floor", "round", "step"]) -> Varia
 def power(x: Variable, exponent: float) -> Variable:
     if exponent in (0, 1):
         return x if exponent else lift(x.builder, np.ones(x.shape))
+    if exponent == -1 and x.value != INPUT and x.is_permutation:
+        step = x.builder.steps[x.value - 1]
+        if (
+            isinstance(step.node, Smooth) and step.node.exponent == 0.5
+        ):  # one node leaves one gap in the bounds
+            return power(Variable(x.builder, step.sources[0], x.places), -0.5)
     if exact_sum(np.array(exponent), np.array(-1.0)) is None:  # the derivative needs exponent - 1
         return smooth(multiply(smooth(x, "log"), exponent), "exp")
     return x.entrywise(lambda: Smooth("power", x.size, float(exponent)))
@@ -84,6 +94,9 @@ def power(x: Variable, exponent: float) -> Variable:
 
 def product(a: Variable, b: Variable) -> Variable:
     """Return a * b, with broadcasting."""
+    for x, factor in ((a, b), (b, a)):
+        if (scaled := _scaled_by_root(x, factor)) is not None:
+            return scaled
     a, b = _broadcast_with(a, b.shape), _broadcast_with(b, a.shape)
     are_aligned = np.array_equal(a.places, b.places)
     if are_aligned and a.value == b.value:
@@ -94,6 +107,35 @@ def product(a: Variable, b: Variable) -> Variable:
     return Variable.of(a.builder, Product(a.size), [a.flat.value, b.flat.value], a.shape)
 
 
+def plus(*terms: Tensor) -> Variable:
+    """Return the sum of tensors, at least one of which depends on the input."""
+    first, *others = sorted(terms, key=lambda term: not isinstance(term, Variable))
+    assert isinstance(first, Variable)
+    return reduce(shift, others, first)
+
+
+def negated(x: Tensor) -> Tensor:
+    return multiply(x, -1) if isinstance(x, Variable) else -x.astype(np.float64)
+
+
+def nonzero(size: Variable) -> Variable:
+    """Return a tensor that is never negative with 1 in place of 0, so that it can divide a tensor that is 0 there."""
+    if is_positive(size.builder.graph(size.value)) and not np.any(size.places == ZERO):
+        return size
+    return plus(size, negated(staircase(size, "step")), np.ones(()))
+
+
+def require_defined(x: Variable, reason: str, *, given: Variable | None = None) -> None:
+    """Refuse a tensor that may be NaN for a real input. Any NaN that would reach `given` too is allowed."""
+    own, allowed = (len(doubtful(x.builder.graph(each.value))) if each else 0 for each in (x, given))
+    if own and given is not None:
+        both = Builder(x.builder.input_shape, x.builder.steps)
+        sums = tuple(Gather.of(np.zeros(1, np.intp)) for _ in range(2))
+        own = len(doubtful(both.graph(both.add(Affine(sums, np.zeros(1)), x.value, given.value))))
+    if own > allowed:
+        raise UnsupportedError(reason)
+
+
 def sum_last(x: Variable) -> Variable:
     return x.through(Gather.of(_rows(x)), x.shape[:-1])
 
@@ -101,6 +143,19 @@ def sum_last(x: Variable) -> Variable:
 def max_last(x: Variable) -> Variable:
     x = x.flat if np.any(x.places == ZERO) else x
     return x.then(Maximum(_rows(x)), x.shape[:-1])
+
+
+def largest(variables: Sequence[Variable]) -> Variable:
+    """Return the elementwise maximum, with broadcasting."""
+    if len(variables) == 1:
+        return variables[0]
+    check_size((*np.broadcast_shapes(*(x.shape for x in variables)), len(variables)))
+    stacked = assemble(variables, lambda arrays: np.stack(np.broadcast_arrays(*arrays), axis=-1))
+    return max_last(lift(variables[0].builder, stacked))
+
+
+def least(variables: Sequence[Variable]) -> Variable:
+    return multiply(largest([multiply(x, -1) for x in variables]), -1) if len(variables) > 1 else variables[0]
 
 
 def matrix_product(a: Tensor, b: Tensor) -> Variable:
@@ -117,6 +172,26 @@ def matrix_product(a: Tensor, b: Tensor) -> Variable:
 def transposed(array: Array) -> Array:
     """Swap the last two axes, if there are two."""
     return array if array.ndim == 1 else np.swapaxes(array, -1, -2)
+
+
+def _scaled_by_root(x: Variable, factor: Variable) -> Variable | None:
+    """Return x * factor as an affine node, if the factor is the reciprocal or square root of a constant, or both."""
+    steps, value, exponent = factor.builder.steps, factor.value, 1.0
+    while (
+        value != INPUT
+        and isinstance(node := steps[value - 1].node, Smooth)
+        and node.exponent in (-1, 0.5, -0.5)
+    ):
+        value, exponent = steps[value - 1].sources[0], exponent * node.exponent
+    if value == INPUT or exponent not in (-1, 0.5, -0.5) or np.any(factor.places == ZERO):
+        return None
+    node = steps[value - 1].node
+    if not isinstance(node, Affine) or steps[value - 1].sources != (INPUT,):
+        return None
+    if node.operators[0].weights.any() or np.any(node.bias <= 0):
+        return None
+    base = node.bias[factor.places]
+    return divide(x, base) if exponent == -1 else x.entrywise(Scale, base if exponent > 0 else 1, 1, base)
 
 
 def _times_matrix(x: Variable, matrix: Array) -> Variable:
@@ -173,4 +248,6 @@ def _broadcast_with(x: Variable, shape: Sequence[int]) -> Variable:
 def _rows(x: Variable) -> Array:
     if x.size == 0:
         raise UnsupportedError("an empty tensor")
+    if x.masked.any():
+        raise UnsupportedError("an infinite constant")
     return np.ascontiguousarray(x.places.reshape(-1, x.shape[-1]))

@@ -15,6 +15,7 @@ OLDEST_OPSET = 7
 
 _RANDOM = operator_set("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
 _WEIGHTED = operator_set("Add BatchNormalization Conv ConvTranspose Div Gemm MatMul Mul PRelu Sub")
+_KEEPS_MASKS = operator_set("Add Cast CastLike Flatten Identity Reshape Transpose Where")
 _DAMAGED = "the model is damaged, so export it again"
 
 
@@ -113,11 +114,11 @@ def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None
 def check_weights(model: ModelProto) -> None:
     """Refuse NaN in any stored tensor, and infinite weights. Infinite Clip bounds and attention masks are allowed."""
     nodes = list(graphs.all_nodes(model.graph.node))
-    masked = {node.input[0] for node in nodes if node.op_type == "Softmax" and node.input}
-    weighted = [node for node in nodes if node.op_type in _WEIGHTED]
-    weights = {name for node in weighted for name in node.input}
-    sums = (node for node in weighted if node.op_type == "Add")
-    masks = {name for node in sums if masked & {*node.output} for name in node.input}
+    weights = {name for node in nodes if node.op_type in _WEIGHTED for name in node.input}
+    masks = {name for node in nodes if node.op_type == "Softmax" for name in node.input}
+    for node in reversed(nodes):
+        if node.op_type in _KEEPS_MASKS and not masks.isdisjoint(node.output):
+            masks.update(node.input)
     for name, tensor in graphs.all_tensors(model):
         values = _values(name, tensor)
         if tensor.data_type not in graphs.FLOATS or np.isfinite(values).all():

@@ -10,10 +10,15 @@ from frontends.ir import Array
 from frontends.onnx.exact import exact_product, exact_quotient, exact_sum
 from frontends.onnx.limits import UnsupportedError, check_size
 from frontends.onnx.operators import Operator
+from frontends.onnx.operators.quantization import by_axis, integer_type
+from frontends.onnx.tensors import Variable
 
 
 class Rounded(np.ndarray[Any, Any]):
     """A folded constant that may have a rounding error. It may determine a shape, but may never be a weight."""
+
+    exact: Callable[[], Variable]
+    """Computes the constant again by nodes of the IR, for use as a factor or a term."""
 
 
 def _rounding(function: Callable[..., Array], exact: Callable[..., Array | None]) -> Callable[..., Array]:
@@ -27,9 +32,12 @@ def _rounding(function: Callable[..., Array], exact: Callable[..., Array | None]
         own = np.asarray(function(*operands))
         if operands[0].dtype.kind != "f":
             return own.astype(operands[0].dtype)
-        result = exact(*(operand.astype(np.float64) for operand in operands))
+        # Arithmetic with an infinity, as in an attention mask, involves no rounding.
+        is_finite = reduce(np.logical_and, map(np.isfinite, operands))
+        result = exact(*(np.where(is_finite, operand.astype(np.float64), 1.0) for operand in operands))
         if result is None:
             return own.view(Rounded)
+        result = np.where(is_finite, result, own)
         return own if np.array_equal(own, result) else np.asarray(result)
 
     return fold
@@ -55,7 +63,10 @@ def _exact_root(a: Array) -> Array | None:
 
 
 def _exact_power(a: Array, exponent: Array) -> Array | None:
-    return exact_product(a, a * np.ones_like(exponent)) if np.all(exponent == 2) else None
+    bases = a * np.ones_like(exponent)
+    if np.all(exponent == 0.5):
+        return _exact_root(bases)
+    return exact_product(bases, bases) if np.all(exponent == 2) else None
 
 
 def _modulo(a: Array, b: Array, *, fmod: int = 0) -> Array:
@@ -103,15 +114,58 @@ def _reduction(function: Callable[..., Array], *, rounds: bool) -> Callable[...,
         chosen = tuple(axes if axes_input is None else axes_input.tolist())
         every = not chosen and not noop_with_empty_axes
         result = np.asarray(function(x, axis=None if every else chosen, keepdims=bool(keepdims)), x.dtype)
-        return result.view(Rounded) if rounds and x.dtype.kind == "f" else result
+        return _marked(result, x) if rounds else result
 
     return fold
 
 
-def _dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1) -> Array:
-    shape = [-1 if scale.size > 1 and number == axis % x.ndim else 1 for number in range(x.ndim)]
-    steps = x.astype(np.float64) - (0 if zero is None else zero.astype(np.float64).reshape(shape))
-    return _multiply(steps, scale.reshape(shape))
+def _running_sum(x: Array, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Array:
+    terms = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
+    sums = np.cumsum(terms, axis=0, dtype=x.dtype) - (terms if exclusive else 0)
+    return _marked(np.moveaxis(sums[:: -1 if reverse else 1], 0, axis.item()), x)
+
+
+def _marked(result: Array, terms: Array) -> Array:
+    """Mark a sum or product of floats as `Rounded`, unless all its terms are whole and it is too small to round."""
+    if terms.dtype.kind != "f":
+        return result
+    is_whole = np.all(terms == np.rint(terms)) and np.all(terms >= 0)
+    is_small = max(terms.sum(dtype=np.float64), result.max(initial=0)) < 2 ** np.finfo(terms.dtype).nmant
+    return result if is_whole and is_small else result.view(Rounded)
+
+
+def _is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1) -> Array:
+    return np.asarray((np.isneginf(x) & bool(detect_negative)) | (np.isposinf(x) & bool(detect_positive)))
+
+
+def _quantize(
+    x: Array,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    saturate: int = 1,
+) -> Array:
+    """Quantize stored weights. The division is in their own type, so that the integers are those that the file uses."""
+    dtype, least, most = integer_type(zero, output_dtype)
+    steps = np.rint(x / by_axis(scale, x.shape, axis, block_size).astype(scale.dtype)).astype(np.float64)
+    offset = 0 if zero is None else by_axis(zero, x.shape, axis, block_size)
+    return np.asarray(np.clip(steps + offset, least, most).astype(np.int64).astype(dtype))
+
+
+def _dequantize(
+    x: Array,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Array:
+    offset = 0 if zero is None else by_axis(zero, x.shape, axis, block_size)
+    return _multiply(x.astype(np.float64) - offset, by_axis(scale, x.shape, axis, block_size))
 
 
 _add = _rounding(np.add, exact_sum)
@@ -125,6 +179,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "ReduceSum": _reduction(np.sum, rounds=True),
     "ReduceMax": _reduction(np.max, rounds=False),
     "ReduceMin": _reduction(np.min, rounds=False),
+    "QuantizeLinear": _quantize,
     "DequantizeLinear": _dequantize,
     "Add": _add,
     "Sub": _rounding(np.subtract, lambda a, b: exact_sum(a, -b)),
@@ -150,6 +205,10 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Not": _exactly(np.logical_not),
     "And": _exactly(np.logical_and),
     "Or": _exactly(np.logical_or),
+    "Xor": _exactly(np.logical_xor),
+    "IsNaN": _exactly(np.isnan),
+    "IsInf": _is_infinite,
+    "CumSum": _running_sum,
 }
 
 FOLDS = {name: Operator(function, since=1, takes_constants=True) for name, function in _FUNCTIONS.items()}

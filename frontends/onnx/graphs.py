@@ -12,6 +12,7 @@ from onnx import (
     NodeProto,
     SparseTensorProto,
     TensorProto,
+    defs,
     helper,
     numpy_helper,
     shape_inference,
@@ -44,6 +45,11 @@ def domain_of(name: str) -> str:
 
 def operator_name(node: NodeProto) -> str:
     return f"{node.domain}.{node.op_type}" if domain_of(node.domain) else node.op_type
+
+
+def is_standard(node: NodeProto) -> bool:
+    """Whether the ONNX standard defines the node's operator, in any opset."""
+    return bool(defs.has(node.op_type, domain_of(node.domain)))
 
 
 def opsets(model: ModelProto) -> dict[str, int]:
@@ -90,6 +96,15 @@ def reads(node: NodeProto) -> list[str]:
     names = [name for inner in nodes for name in inner.input]
     names += [value.name for inner in nodes for graph in subgraphs(inner) for value in graph.output]
     return [name for name in names if name]
+
+
+def outer_reads(node: NodeProto) -> list[str]:
+    """Return the names that a node reads from the graph around it, each once."""
+    own: set[str] = set()
+    for graph in (each for inner in all_nodes([node]) for each in subgraphs(inner)):
+        own.update(each.name for each in (*graph.input, *graph.initializer))
+        own.update(producers(graph))
+    return [name for name in dict.fromkeys(reads(node)) if name in node.input or name not in own]
 
 
 def producers(graph: GraphProto) -> dict[str, NodeProto]:

@@ -24,8 +24,8 @@ _SHOWN_BY_SHAPES = graphs.operator_set(
     Dropout Elu Equal Erf Exp Expand Floor Gelu Gemm Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN
     LeakyRelu Less LessOrEqual Log MatMul Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu Reciprocal ReduceL1 ReduceL2
     ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Round Selu
-    Shrink Sigmoid Sign Sin Sinh Softplus Softsign Split Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Tile Transpose
-    Where Xor ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder"""
+    Shrink Sigmoid Sign Sin Sinh Softplus Softsign Split Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Tile
+    Transpose Where Xor ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder"""
 )
 
 # These take a batch along the first axis of their first input, and parameters in the others.
@@ -130,6 +130,8 @@ def _spares_batch_axis(
     if operator in ("GRU", "LSTM", "RNN"):
         states = {node.input[0], *node.input[5:7]}
         return set(sources) <= states and axis == 1 - attributes.get("layout", 0)
+    if operator == "Attention":
+        return sources == node.input[:3] and axis == 0
     if operator in ("Gather", "ai.onnx.ml.ArrayFeatureExtractor") and sources == node.input[1:]:
         return True  # a look-up in a constant table
     if sources != node.input[:1]:
@@ -143,6 +145,10 @@ def _spares_batch_axis(
         return bool(axis < attributes.get("axis", min(1, rank - 1)) % rank)
     constants = [many[name] if name else np.zeros(0) for name in node.input[1:]]
     match operator:
+        case "CumSum":
+            return bool(axis != constants[0].item() % rank)
+        case "Trilu":
+            return axis < rank - 2
         case "Gather":
             return bool(axis != attributes.get("axis", 0) % rank)
         case "ai.onnx.ml.ArrayFeatureExtractor":

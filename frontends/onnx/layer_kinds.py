@@ -14,14 +14,14 @@ CONVOLUTIONS = operator_set("Conv ConvTranspose ConvInteger DeformConv QLinearCo
 PRODUCTS = operator_set(
     "Gemm MatMul MatMulInteger QLinearMatMul QGemm FusedGemm FusedMatMul MatMulNBits Einsum"
 )
-WHOLE = operator_set("Softmax LogSoftmax LSTM GRU RNN LinearClassifier LinearRegressor")
+WHOLE = operator_set("Softmax LogSoftmax LSTM GRU RNN Attention LinearClassifier LinearRegressor")
 """The operators that form a whole layer by themselves."""
 POOLS = operator_set("MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool")
 REDUCTIONS = operator_set("ReduceMean ReduceMax")
 
 ACTIVATIONS = operator_set(
     "Relu LeakyRelu PRelu ThresholdedRelu Clip Max Min Abs Sign Elu Selu Celu Softplus Softsign Sigmoid Tanh "
-    "HardSigmoid HardSwish Swish Mish Gelu FastGelu QuickGelu BiasGelu Erf Sin Cos"
+    "HardSigmoid HardSwish Swish Mish Gelu FastGelu QuickGelu BiasGelu Erf Sin Cos Atan Shrink"
 )
 SUMS = operator_set("Add Sub Sum")
 ADJUSTMENTS = SUMS | operator_set(

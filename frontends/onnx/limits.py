@@ -11,6 +11,9 @@ MAX_ENTRIES = 1 << 24
 MAX_TABLE = 1 << 26
 """The most entries that a pool, a stacked matrix product or one channel of a convolution unfolds into."""
 
+MOST_STEPS = 1024
+"""The longest sequence or loop that is written out. Each time step of an LSTM adds about a dozen nodes to the IR."""
+
 
 class UnsupportedError(Exception):
     """The IR cannot express this use of an operator. The message is the reason, shown as "Operator (reason)"."""

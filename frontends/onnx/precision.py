@@ -8,7 +8,7 @@ from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper, num
 from frontends.onnx import graphs
 
 _CODES = {name: code for code, name in graphs.FLOATS.items()}
-_TYPE_ATTRIBUTES = ("to", "dtype")
+_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 _SCALED = ("Resize", "Upsample")
 
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from frontends.ir import INPUT, Affine, Array, Builder, Diagonal, Gather, Linear, Node
 from frontends.onnx.limits import UnsupportedError, check_size
 
 ZERO = -1
 """In `Variable.places`, marks an entry that is always 0, such as padding."""
+MASKED = -2
+"""In `Variable.places`, marks an entry that is -infinity. The IR has no such number, so a Softmax must follow."""
+
+REAL = np.dtype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,8 @@ class Variable:
     builder: Builder
     value: int
     places: Array
+    dtype: np.dtype[Any] = REAL
+    """The file's type if it is boolean or integer, in which case the entries are whole numbers. Any float is `REAL`."""
 
     @classmethod
     def of(cls, builder: Builder, node: Node, sources: Sequence[int], shape: Sequence[int]) -> "Variable":
@@ -47,6 +54,11 @@ class Variable:
         return self.places.size
 
     @cached_property
+    def masked(self) -> Array:
+        """Which entries are -infinity."""
+        return np.asarray(self.places == MASKED)
+
+    @cached_property
     def is_permutation(self) -> bool:
         """Whether this view contains each entry of the underlying IR tensor exactly once."""
         whole = self.size == self.builder.size(self.value)
@@ -61,16 +73,31 @@ class Variable:
     @cached_property
     def flat(self) -> "Variable":
         """A contiguous version of this tensor. If it is a sliced or reordered view, an IR node is added to copy it."""
-        return self if self.is_flat else self.through(self.selection(), self.shape)
+        return self if self.is_flat else self.through(self.selection(), self.shape).typed(self.dtype)
 
     def selection(self) -> Linear:
         """Return the linear operator that maps the underlying IR tensor to this view's entries, in row-major order."""
         if self.size == 0:
             raise UnsupportedError("an empty tensor")
+        if self.masked.any():
+            raise UnsupportedError("an infinite constant")
         return Diagonal(np.ones(self.size)) if self.is_flat else Gather.of(self.places.ravel())
 
     def view(self, places: Array) -> "Variable":
-        return replace(self, places=np.asarray(places))
+        return Variable(self.builder, self.value, np.asarray(places), self.dtype)
+
+    def typed(self, dtype: DTypeLike) -> "Variable":
+        """Return the same numbers as a tensor of another type, which must be able to hold them."""
+        kept = REAL if np.dtype(dtype).kind == "f" else np.dtype(dtype)
+        return self if kept == self.dtype else replace(self, dtype=kept)
+
+    def masking(self, hidden: Array) -> "Variable":
+        """Return this tensor with -infinity where `hidden` is true, with broadcasting."""
+        return self.view(np.where(hidden, MASKED, self.places)) if hidden.any() else self
+
+    def unmasked(self) -> "Variable":
+        """Return this tensor with 0 in place of -infinity."""
+        return self.view(np.maximum(self.places, ZERO)) if self.masked.any() else self
 
     def then(self, node: Node, shape: Sequence[int]) -> "Variable":
         """Apply a node to the whole underlying IR tensor, ignoring how this view slices or reorders it."""
@@ -116,6 +143,8 @@ def finite(weights: ArrayLike | Variable) -> Array:
     widened = np.asarray(weights, dtype=np.float64)
     if not np.isfinite(widened).all():
         raise UnsupportedError("an infinite constant")
+    if np.asarray(weights).dtype.kind in "iu" and np.abs(widened).max(initial=0) >= 2**53:
+        raise UnsupportedError("a whole number that float64 may not hold")
     return widened
 
 
@@ -144,15 +173,22 @@ def assemble(parts: Sequence[Tensor], arrange: Callable[[list[Array]], Array]) -
     variables = [part for part in parts if isinstance(part, Variable)]
     if not variables:
         return np.asarray(arrange([constant(part, "input") for part in parts]))
-    bias = arrange([np.zeros(p.shape) if isinstance(p, Variable) else finite(p) for p in parts])
+    bias = np.asarray(arrange([np.zeros(p.shape, p.dtype) if isinstance(p, Variable) else p for p in parts]))
     views = [
         Variable(variables[0].builder, value, np.asarray(arrange([_places_in(value, p) for p in parts])))
         for value in dict.fromkeys(variable.value for variable in variables)
     ]
-    if len(views) == 1 and not bias.any():
-        return views[0]
-    node = Affine(tuple(view.selection() for view in views), bias.ravel())
-    return Variable.of(views[0].builder, node, [view.value for view in views], bias.shape)
+    hidden = reduce(np.logical_or, (view.masked for view in views), bias == -np.inf)
+    bias, whole = finite(np.where(hidden, 0, bias)), views[0]
+    if len(views) > 1 or bias.any():
+        node = Affine(tuple(view.unmasked().selection() for view in views), bias.ravel())
+        whole = Variable.of(whole.builder, node, [view.value for view in views], bias.shape)
+    return whole.masking(hidden).typed(variables[0].dtype)
+
+
+def builder_of(*tensors: Tensor | None) -> Builder:
+    """Return the builder of the first of the tensors that depends on the input."""
+    return next(x.builder for x in tensors if isinstance(x, Variable))
 
 
 def _places_in(value: int, part: Tensor) -> Array:

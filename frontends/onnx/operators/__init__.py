@@ -3,17 +3,24 @@
 from frontends.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
+    attention,
     classical,
+    conditions,
+    control,
     convolution,
     copies,
+    einsum,
     functions,
     indexing,
     layers,
+    normalization,
     pools,
+    quantization,
     recurrent,
     reductions,
     resizing,
     shapes,
+    softmax,
 )
 from frontends.onnx.operators.table import OPERATORS, Operator, find
 

@@ -1,15 +1,17 @@
 """Activation functions. ONNX stores float attributes as float32, so the defaults here are float32 values too."""
 
-from math import inf, prod
+from math import inf
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from frontends.ir import Softmax
-from frontends.onnx.algebra import at_least, at_most, divide, hinge, multiply, shift, smooth
+from frontends.onnx.algebra import at_least, at_most, divide, hinge, multiply, power, shift, smooth
+from frontends.onnx.branches import greater
 from frontends.onnx.limits import UnsupportedError
+from frontends.onnx.operators.arithmetic import add, maximum, minimum, times
+from frontends.onnx.operators.conditions import where
+from frontends.onnx.operators.probabilities import are_probabilities
 from frontends.onnx.operators.table import operator, require
-from frontends.onnx.tensors import Tensor, Variable, constant, finite
+from frontends.onnx.tensors import Tensor, Variable, builder_of, finite, lift
 
 
 @operator("Relu")
@@ -24,14 +26,17 @@ def leaky_relu(x: Variable, *, alpha: float = 0.009999999776482582) -> Variable:
 
 @operator("PRelu")
 def prelu(x: Tensor, slope: Tensor) -> Variable:
-    if not isinstance(x, Variable) or isinstance(slope, Variable):
-        raise UnsupportedError("its slope depends on the input")
-    return hinge(x, finite(slope))
+    x = lift(builder_of(x, slope), x)
+    return (
+        add(hinge(x, 0), times(hinge(x, 1, 0), slope))
+        if isinstance(slope, Variable)
+        else hinge(x, finite(slope))
+    )
 
 
 @operator("Abs")
 def absolute(x: Variable) -> Variable:
-    return hinge(x, -1)
+    return x if are_probabilities(x) else hinge(x, -1)
 
 
 @operator("Clip")
@@ -40,10 +45,10 @@ def clip_by_attributes(x: Variable, *, min: float = -inf, max: float = inf) -> V
 
 
 @operator("Clip", since=11)
-def clip(x: Variable, low: Tensor | None = None, high: Tensor | None = None) -> Variable:
-    lower = -inf if low is None else constant(low, "bound").item()
-    upper = inf if high is None else constant(high, "bound").item()
-    return clip_by_attributes(x, min=lower, max=upper)
+def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Variable:
+    x = lift(builder_of(x, low, high), x)
+    raised = x if low is None else maximum(x, low)
+    return raised if high is None else minimum(raised, high)
 
 
 @operator("HardSigmoid")
@@ -95,32 +100,31 @@ def swish(x: Variable, *, alpha: float = 1.0) -> Variable:
     return divide(smooth(multiply(x, alpha), "silu"), alpha) if alpha else multiply(x, 0.5)
 
 
-@operator("Softmax", since=13)
-def softmax(x: Variable, *, axis: int = -1) -> Variable:
-    return _along(x, axis, log=False)
+@operator("HardSwish")
+def hard_swish(x: Variable) -> Variable:
+    """x * clip(x / 6 + 1 / 2, 0, 1) = c (c + 3) / 6 + relu(x - 3), where c = clip(x, -3, 3). A square bounds well."""
+    square = power(shift(clip_by_attributes(x, min=-3, max=3), 1.5), 2)
+    return add(divide(shift(square, -2.25), 6), hinge(shift(x, -3), 0))
 
 
-@operator("LogSoftmax", since=13)
-def log_softmax(x: Variable, *, axis: int = -1) -> Variable:
-    return _along(x, axis, log=True)
+@operator("Mish")
+def mish(x: Variable) -> Variable:
+    return smooth(x, "mish")
 
 
-@operator("Softmax")
-def flattened_softmax(x: Variable, *, axis: int = 1) -> Variable:
-    return _from(x, axis, log=False)
+@operator("Softsign")
+def softsign(x: Variable) -> Variable:
+    return smooth(x, "softsign")
 
 
-@operator("LogSoftmax")
-def flattened_log_softmax(x: Variable, *, axis: int = 1) -> Variable:
-    return _from(x, axis, log=True)
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Variable, *, alpha: float = 1.0) -> Tensor:
+    return where(greater(x, np.array(alpha)), x, np.zeros(()))
 
 
-def _along(x: Variable, axis: int, *, log: bool) -> Variable:
-    result = _from(x.view(np.moveaxis(x.places, axis, -1)), -1, log=log)
-    return result.view(np.moveaxis(result.places, -1, axis))
-
-
-def _from(x: Variable, axis: int, *, log: bool) -> Variable:
-    """Apply one Softmax over `axis` and all later axes together."""
-    width = prod(x.shape[normalize_axis_index(axis, x.ndim) :])
-    return x.flat.then(Softmax(x.size, width, log), x.shape)
+@operator("Shrink")
+def shrink(x: Variable, *, bias: float = 0.0, lambd: float = 0.5) -> Variable:
+    if lambd < 0:
+        raise UnsupportedError(f"lambd = {lambd}")
+    high = where(greater(x, np.array(lambd)), shift(x, -bias), np.zeros(()))
+    return add(high, where(greater(np.array(-lambd), x), shift(x, bias), np.zeros(())))

@@ -6,20 +6,34 @@ from functools import reduce
 import numpy as np
 
 from frontends.ir import Array
-from frontends.onnx.algebra import at_least, at_most, divide, max_last, multiply, power, shift
-from frontends.onnx.limits import check_size
+from frontends.onnx.algebra import (
+    at_least,
+    at_most,
+    divide,
+    hinge,
+    largest,
+    least,
+    multiply,
+    plus,
+    power,
+    staircase,
+)
+from frontends.onnx.branches import Comparison, choose
 from frontends.onnx.operators.gates import gated_product
+from frontends.onnx.operators.probabilities import is_their_sum
 from frontends.onnx.operators.table import operator
-from frontends.onnx.tensors import Tensor, Variable, assemble, finite, lift
+from frontends.onnx.tensors import Tensor, Variable, finite
 
 
-@operator("Add", "Sum")
+@operator("Add", "Sum", takes_masks=True)
 def add(*terms: Tensor) -> Variable:
-    variables, constants = _sorted(terms)
-    total = reduce(shift, variables)
-    for offset in constants:
-        total = shift(total, offset)
-    return total
+    """A term may be -infinity, as in an attention mask."""
+    masks = [x.masked if isinstance(x, Variable) else np.asarray(x == -np.inf) for x in terms]
+    parts = (
+        x.unmasked() if isinstance(x, Variable) else np.where(mask, 0, x)
+        for x, mask in zip(terms, masks, strict=True)
+    )
+    return reduce(Variable.masking, masks, plus(*parts))
 
 
 @operator("Mean")
@@ -39,6 +53,13 @@ def subtract(a: Tensor, b: Tensor) -> Variable:
 
 @operator("Mul")
 def times(a: Tensor, b: Tensor) -> Variable:
+    for x, gate in ((a, b), (b, a)):
+        if (
+            isinstance(gate, Comparison)
+            and isinstance(x, Variable)
+            and (x is gate.larger or x is gate.smaller)
+        ):
+            return choose(gate, x, np.zeros(()))  # such as x * (x > 0)
     variables, constants = _sorted((a, b))
     return multiply(variables[0], constants[0]) if constants else gated_product(*variables)
 
@@ -46,30 +67,31 @@ def times(a: Tensor, b: Tensor) -> Variable:
 @operator("Div")
 def over(a: Tensor, b: Tensor) -> Variable:
     if isinstance(b, Variable):
-        return times(a, power(b, -1))
+        return a if isinstance(a, Variable) and is_their_sum(b, a) else times(a, power(b, -1))
     assert isinstance(a, Variable)
     return divide(a, finite(b))
+
+
+@operator("Mod")
+def remainder(a: Tensor, b: Tensor, *, fmod: int = 0) -> Variable:
+    """The result has the sign of a with `fmod`, and otherwise that of b."""
+    ratio = over(a, b)
+    whole = staircase(hinge(ratio, 0) if fmod else ratio, "floor")
+    if fmod:
+        whole = subtract(whole, staircase(hinge(ratio, -1, 0), "floor"))
+    return subtract(a, times(whole, b))
 
 
 @operator("Max")
 def maximum(*terms: Tensor) -> Variable:
     variables, constants = _sorted(terms)
-    return reduce(at_least, constants, _largest(variables))
+    return reduce(at_least, constants, largest(variables))
 
 
 @operator("Min")
 def minimum(*terms: Tensor) -> Variable:
     variables, constants = _sorted(terms)
-    least = negate(_largest([negate(x) for x in variables])) if len(variables) > 1 else variables[0]
-    return reduce(at_most, constants, least)
-
-
-def _largest(variables: Sequence[Variable]) -> Variable:
-    if len(variables) == 1:
-        return variables[0]
-    check_size((*np.broadcast_shapes(*(x.shape for x in variables)), len(variables)))
-    stacked = assemble(variables, lambda arrays: np.stack(np.broadcast_arrays(*arrays), axis=-1))
-    return max_last(lift(variables[0].builder, stacked))
+    return reduce(at_most, constants, least(variables))
 
 
 def _sorted(terms: Sequence[Tensor]) -> tuple[list[Variable], list[Array]]:

@@ -4,10 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from frontends.ir import INPUT, Affine, Dense, Diagonal, Smooth, Softmax
-from frontends.onnx.algebra import matrix_product, multiply, shift
+from frontends.onnx.algebra import matrix_product, max_last, multiply, require_defined, shift
+from frontends.onnx.branches import greater
 from frontends.onnx.limits import UnsupportedError
-from frontends.onnx.operators.activations import sigmoid, softmax
+from frontends.onnx.operators.activations import sigmoid
+from frontends.onnx.operators.arithmetic import add, over
+from frontends.onnx.operators.conditions import is_equal, where
+from frontends.onnx.operators.normalization import lp_normalization
+from frontends.onnx.operators.probabilities import are_probabilities
+from frontends.onnx.operators.reductions import reduced
+from frontends.onnx.operators.softmax import softmax
 from frontends.onnx.operators.table import operator, require
 from frontends.onnx.tensors import Tensor, Variable, constant, move
 
@@ -15,6 +21,22 @@ from frontends.onnx.tensors import Tensor, Variable, constant, move
 @operator("ai.onnx.ml.Scaler")
 def scaler(x: Variable, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)) -> Variable:
     return multiply(shift(x, np.negative(offset)), scale)
+
+
+@operator("ai.onnx.ml.Imputer")
+def imputer(
+    x: Variable, *, imputed_value_floats: Sequence[float], replaced_value_float: float = 0.0
+) -> Tensor:
+    """An imputer of NaN, the usual kind, leaves every real number as it is."""
+    if np.isnan(replaced_value_float):
+        require_defined(x, "its input may be undefined")
+        return x
+    return where(is_equal(x, np.array(replaced_value_float)), np.array(imputed_value_floats), x)
+
+
+@operator("ai.onnx.ml.Binarizer")
+def binarizer(x: Variable, *, threshold: float = 0.0) -> Tensor:
+    return where(greater(x, np.array(threshold)), np.ones(()), np.zeros(()))
 
 
 @operator("ai.onnx.ml.ArrayFeatureExtractor", takes_constants=True)
@@ -60,34 +82,11 @@ def linear_classifier(
 
 @operator("ai.onnx.ml.Normalizer")
 def normalizer(x: Variable, *, norm: str = "MAX") -> Variable:
-    """Translate an L1 Normalizer as the identity if its input is known to sum to 1. Any other is unsupported."""
-    require("norm", norm, "L1")
-    if not (x.is_flat and x.ndim <= 2 and _sums_to_one(x)):
-        raise UnsupportedError("its input is not known to sum to 1")
-    return x
-
-
-def _sums_to_one(x: Variable) -> bool:
-    if x.value == INPUT:
-        return False
-    step = x.builder.steps[x.value - 1]
-    match step.node:
-        case Softmax(width=width, log=False):
-            return width == x.shape[-1]
-        case Smooth("sigmoid", size=2):  # sigmoid(t) + sigmoid(-t) = 1
-            return x.shape[-1] == 2 and _are_opposite(x, step.sources[0])
-    return False
-
-
-def _are_opposite(x: Variable, value: int) -> bool:
-    """Whether the IR tensor numbered `value`, which has two entries, always has the form (t, -t)."""
-    if value == INPUT:
-        return False
-    step = x.builder.steps[value - 1]
-    match step.node:
-        case Affine((Dense(weights, blocks=1),), bias):
-            return np.array_equal(weights[0], -weights[1]) and bool(bias[0] == -bias[1])
-        case Affine((Diagonal(weights),), bias):
-            symmetric = bool(weights[0] == weights[1] and bias[0] == -bias[1])
-            return symmetric and _are_opposite(x, step.sources[0])
-    return False
+    """A row whose norm is 0 stays as it is. So do probabilities, whose L1 norm is 1."""
+    require("norm", norm, "L1", "L2", "MAX")
+    if norm == "L1" and are_probabilities(x):
+        return x
+    if norm != "MAX":
+        return lp_normalization(x, p=int(norm[1]))
+    largest = reduced(x, max_last, [-1])
+    return over(x, add(largest, is_equal(largest, np.zeros(()))))

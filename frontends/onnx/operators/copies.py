@@ -5,8 +5,9 @@ from onnx import helper
 
 from frontends.onnx.graphs import FLOATS, type_name
 from frontends.onnx.limits import UnsupportedError
+from frontends.onnx.operators.conditions import differs
 from frontends.onnx.operators.table import operator
-from frontends.onnx.tensors import Tensor, Variable, constant
+from frontends.onnx.tensors import REAL, Tensor, Variable, constant
 
 
 @operator("Identity", takes_constants=True)
@@ -34,7 +35,11 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
     """Treat a cast to a float type as the identity. `saturate` and `round_mode` concern only 8-bit floats."""
     if isinstance(x, Variable):
         if to in FLOATS:
-            return x
+            return x.typed(REAL)
+        if (target := helper.tensor_dtype_to_np_dtype(to)).kind in "biu" and np.can_cast(x.dtype, target):
+            return x.typed(target)
+        if target.kind == "b":
+            return differs(x, np.zeros(()))
     elif to in FLOATS:
         narrow = x.astype(FLOATS[to])
         return narrow if np.array_equal(narrow, x) else x.astype(np.float64)
@@ -45,5 +50,4 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
 
 @operator("CastLike", takes_constants=True)
 def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    dtype = np.dtype(np.float64) if isinstance(like, Variable) else like.dtype
-    return cast(x, to=helper.np_dtype_to_tensor_dtype(dtype))
+    return cast(x, to=helper.np_dtype_to_tensor_dtype(like.dtype))

@@ -6,9 +6,9 @@ import numpy as np
 
 from frontends.onnx.algebra import multiply, power, shift, smooth, staircase
 from frontends.onnx.limits import UnsupportedError
-from frontends.onnx.operators.arithmetic import times
+from frontends.onnx.operators.arithmetic import over, subtract, times
 from frontends.onnx.operators.table import operator
-from frontends.onnx.tensors import Tensor, Variable, assemble, finite, lift, spread
+from frontends.onnx.tensors import Tensor, Variable, assemble, builder_of, finite, lift, spread
 
 _MOST_EXPONENTS = 64  # each takes a node
 
@@ -17,8 +17,28 @@ def _smooth(function: str, x: Variable) -> Variable:
     return smooth(x, function)
 
 
-for _name in ("Cos", "Erf", "Exp", "Log", "Sin"):
+for _name in ("Atan", "Cos", "Erf", "Exp", "Log", "Sin"):
     operator(_name)(partial(_smooth, _name.lower()))
+
+
+@operator("Tan")
+def tangent(x: Variable) -> Variable:
+    return over(smooth(x, "sin"), smooth(x, "cos"))
+
+
+@operator("Sinh")
+def hyperbolic_sine(x: Variable) -> Variable:
+    return multiply(subtract(smooth(x, "exp"), smooth(multiply(x, -1), "exp")), 0.5)
+
+
+@operator("Cosh")
+def hyperbolic_cosine(x: Variable) -> Variable:
+    return multiply(shift(smooth(x, "exp"), smooth(multiply(x, -1), "exp")), 0.5)
+
+
+@operator("Atanh")
+def inverse_hyperbolic_tangent(x: Variable) -> Variable:
+    return multiply(subtract(smooth(shift(x, 1), "log"), smooth(shift(multiply(x, -1), 1), "log")), 0.5)
 
 
 @operator("Sqrt")
@@ -45,8 +65,7 @@ def raised(base: Tensor, exponent: Tensor) -> Variable:
         parts = [power(base.view(places[exponents == each]), each) for each in distinct.tolist()]
         ranks = np.argsort(np.argsort(which, axis=None, kind="stable")).reshape(shape)
         return lift(base.builder, assemble(parts, lambda arrays: np.concatenate(arrays)[ranks]))
-    builder = next(x.builder for x in (base, exponent) if isinstance(x, Variable))
-    return smooth(times(smooth(lift(builder, base), "log"), exponent), "exp")
+    return smooth(times(smooth(lift(builder_of(base, exponent), base), "log"), exponent), "exp")
 
 
 @operator("Floor")

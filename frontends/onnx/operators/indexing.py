@@ -1,6 +1,6 @@
 """Operators that pick, repeat, join or pad entries, at places that do not depend on the input."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -8,9 +8,17 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from frontends.ir import Array
-from frontends.onnx.limits import UnsupportedError, check_size
+from frontends.onnx.limits import MOST_STEPS, UnsupportedError, check_size
+from frontends.onnx.operators import arithmetic
 from frontends.onnx.operators.table import operator, require
-from frontends.onnx.tensors import Tensor, assemble, constant, integers, move, spread
+from frontends.onnx.tensors import Tensor, Variable, assemble, constant, integers, move, spread
+
+_COMBINATIONS: dict[str, Callable[[Tensor, Tensor], Variable]] = {
+    "add": arithmetic.add,
+    "mul": arithmetic.times,
+    "max": arithmetic.maximum,
+    "min": arithmetic.minimum,
+}
 
 
 @operator("Gather", takes_constants=True)
@@ -67,11 +75,84 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
     return assemble(parts, partial(np.concatenate, axis=axis))
 
 
-@operator("Where", takes_constants=True)
-def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    mask = constant(condition, "condition")
-    check_size(np.broadcast_shapes(mask.shape, a.shape, b.shape))
-    return assemble([a, b], lambda arrays: np.where(mask, arrays[0], arrays[1]))
+@operator("GatherElements", takes_constants=True)
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return move(x, lambda entries: entries[_along(indices, axis)])
+
+
+@operator("GatherND", takes_constants=True)
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    check_size((*indices.shape[:-1], *x.shape[batch_dims + indices.shape[-1] :]))
+    batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
+    return move(x, lambda entries: entries[(*batches, *_tuples(indices))])
+
+
+@operator("ScatterElements", "Scatter", takes_constants=True)
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+) -> Tensor:
+    return _scattered(x, _along(indices, axis), updates, reduction)
+
+
+@operator("ScatterND", takes_constants=True)
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
+    return _scattered(x, _tuples(indices), updates, reduction)
+
+
+def _along(indices: Tensor, axis: int) -> tuple[Array, ...]:
+    """Return the NumPy index that picks `indices` along one axis, and keeps each entry's place on the others."""
+    index = list(np.indices(indices.shape, sparse=True))
+    index[axis] = constant(indices, "index")
+    return tuple(index)
+
+
+def _tuples(indices: Tensor) -> tuple[Array, ...]:
+    return tuple(np.moveaxis(constant(indices, "index"), -1, 0))
+
+
+def _scattered(x: Tensor, index: tuple[Array, ...], updates: Tensor, reduction: str) -> Tensor:
+    require("reduction", reduction, "none", *_COMBINATIONS)
+    targets = np.arange(x.size).reshape(x.shape)[index].ravel()
+    if reduction == "none" and len(np.unique(targets)) < len(targets):
+        raise UnsupportedError("an entry that is written twice, in an order that the standard leaves open")
+    if reduction != "none" and not all(each.dtype.kind == "f" for each in (x, updates)):
+        raise UnsupportedError("of whole numbers")
+    # Each round takes the first of the remaining updates of every entry.
+    waiting = np.arange(len(targets))
+    for _ in range(MOST_STEPS):
+        if not waiting.size:
+            return x
+        firsts = np.unique(targets[waiting], return_index=True)[1]
+        now, waiting = waiting[firsts], np.delete(waiting, firsts)
+        new = move(updates, partial(np.take, indices=now))
+        if reduction != "none":
+            old = move(x, partial(np.take, indices=targets[now]))
+            if not any(isinstance(each, Variable) for each in (old, new)):
+                raise UnsupportedError(f"reduction = {reduction}, of constants")
+            new = _COMBINATIONS[reduction](old, new)
+        x = assemble([x, new], partial(_written, targets[now]))
+    raise UnsupportedError(f"an entry with {MOST_STEPS:,} updates or more")
+
+
+def _written(targets: Array, arrays: list[Array]) -> Array:
+    whole = arrays[0].astype(np.result_type(*arrays), order="C")
+    np.put(whole, targets, arrays[1])
+    return whole
+
+
+@operator("Trilu", takes_constants=True)
+def triangle(x: Tensor, diagonal: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
+    first = 0 if diagonal is None else constant(diagonal, "diagonal").item()
+    kept = offsets >= first if upper else offsets <= first
+    return assemble([x, np.zeros((), x.dtype)], lambda arrays: np.where(kept, *arrays))
+
+
+@operator("ReverseSequence", takes_constants=True)
+def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
+    ends, times = constant(lengths, "length")[:, None], np.arange(x.shape[time_axis])
+    index = np.arange(len(ends))[:, None], np.where(times < ends, ends - 1 - times, times)
+    return move(x, lambda entries: entries.swapaxes(0, batch_axis)[index].swapaxes(0, batch_axis))
 
 
 @operator("Expand", takes_constants=True)

@@ -32,7 +32,7 @@ def gemm(
     if isinstance(c, Variable) and not isinstance(b, Variable):
         a = lift(c.builder, a)
     product = multiply(matrix_product(a, b), alpha)
-    if c is None:
+    if c is None or beta == 0:
         return product
     if not isinstance(c, Variable):
         offset = c if beta == 1 else exact_product(finite(c), finite(beta))

@@ -1,4 +1,4 @@
-"""Maxima and averages over sliding windows."""
+"""Maxima, averages and norms over sliding windows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,12 +11,13 @@ from frontends.ir import Array, Axis
 from frontends.ir.windows import window_places
 from frontends.onnx.algebra import divide, max_last, sum_last
 from frontends.onnx.limits import UnsupportedError, check_table
+from frontends.onnx.operators.reductions import norm_last
 from frontends.onnx.operators.table import operator
 from frontends.onnx.operators.windows import Numbers, checked, spatial_axes
 from frontends.onnx.tensors import ZERO, Variable
 
 
-@operator("MaxPool")
+@operator("MaxPool", takes_integers=True)
 def max_pool(
     x: Variable,
     *,
@@ -34,7 +35,7 @@ def max_pool(
     if np.any(inside < 0):
         raise UnsupportedError("a window that holds only padding")
     # Padding must not affect a maximum, so it is replaced by a real entry of the same window.
-    return max_last(_windows(x, np.where(table < 0, inside, table), axes))
+    return max_last(_windows(x, np.where(table < 0, inside, table), axes)).typed(x.dtype)
 
 
 @operator("AveragePool")
@@ -53,6 +54,22 @@ def average_pool(
     total = sum_last(_windows(x, window_places(checked(axes)), axes))
     counts = [_counts(axis, with_padding=bool(count_include_pad)) for axis in axes]
     return divide(total, reduce(np.multiply.outer, counts))
+
+
+@operator("LpPool")
+def lp_pool(
+    x: Variable,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Numbers = None,
+    p: int = 2,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> Variable:
+    axes = spatial_axes(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil=bool(ceil_mode))
+    return norm_last(_windows(x, window_places(checked(axes)), axes), p)
 
 
 def _counts(axis: Axis, *, with_padding: bool) -> Array:

@@ -9,14 +9,11 @@ import numpy as np
 
 from frontends.ir import Array
 from frontends.onnx.algebra import matrix_product, multiply, product, shift
-from frontends.onnx.limits import UnsupportedError
+from frontends.onnx.limits import MOST_STEPS, UnsupportedError
 from frontends.onnx.operators import activations as functions
 from frontends.onnx.operators.arithmetic import add, subtract, times
 from frontends.onnx.operators.table import operator, require
-from frontends.onnx.tensors import Tensor, Variable, assemble, finite, integers, lift, move
-
-MOST_STEPS = 1024
-"""The longest sequence that is unrolled. Each time step adds about a dozen nodes to the IR."""
+from frontends.onnx.tensors import Tensor, Variable, assemble, builder_of, finite, integers, lift, move
 
 Activation = Callable[[Variable], Variable]
 State = Sequence[Tensor]
@@ -27,6 +24,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Variable], tuple[str, ...]]] = {
     "tanh": (functions.tanh, ()),
     "sigmoid": (functions.sigmoid, ()),
     "softplus": (functions.softplus, ()),
+    "softsign": (functions.softsign, ()),
     "leakyrelu": (functions.leaky_relu, ("alpha",)),
     "elu": (functions.elu, ("alpha",)),
     "hardsigmoid": (functions.hard_sigmoid, ("alpha", "beta")),
@@ -142,12 +140,12 @@ def lstm(
 def _unrolled(
     cell: Callable[[_Gates, int, Variable, State], State],
     defaults: Sequence[str],
-    x: Variable,
+    x: Tensor,
     weights: tuple[Tensor, Tensor, Tensor | None],
     lengths: Tensor | None,
     initial: Sequence[Tensor | None],
     *,
-    activations: Sequence[str] = (),
+    activations: Sequence[bytes] = (),
     activation_alpha: Sequence[float] = (),
     activation_beta: Sequence[float] = (),
     direction: str = "forward",
@@ -161,6 +159,7 @@ def _unrolled(
     require("direction", direction, "forward", "reverse", "bidirectional")
 
     require("layout", layout, 0)  # onnxruntime runs no other
+    x = lift(builder_of(x, *initial, *weights), x)
     sequence, of_input, of_state = x.places, finite(weights[0]), finite(weights[1])
     (steps, batch, _), (directions, width, hidden) = sequence.shape, of_state.shape
     if steps > MOST_STEPS:
@@ -169,7 +168,8 @@ def _unrolled(
         raise UnsupportedError("a sequence that is shorter than its tensor")
     biases = np.zeros((directions, 2 * width)) if weights[2] is None else finite(weights[2])
     parameters = {"alpha": iter(activation_alpha), "beta": iter(activation_beta)}
-    chosen = [_activation(name, parameters) for name in activations or [*defaults] * directions]
+    names = [name.decode(errors="replace") for name in activations] or [*defaults] * directions
+    chosen = [_activation(name, parameters) for name in names]
 
     def first(given: Tensor | None, way: int) -> Tensor:
         own = np.zeros((batch, hidden)) if given is None else move(given, lambda each: each[way])
@@ -198,7 +198,9 @@ def _activation(name: str, parameters: dict[str, Iterator[float]]) -> Activation
     if name.lower() not in _ACTIVATIONS:
         raise UnsupportedError(f"the activation {name}")
     function, takes = _ACTIVATIONS[name.lower()]
-    given = {key: value for key in takes if (value := next(parameters[key], None)) is not None}
+    given = {key: next(parameters[key], None) for key in takes}
+    if None in given.values():  # the standard and onnxruntime have different defaults
+        raise UnsupportedError(f"the activation {name} without its {' and '.join(takes)}")
     return partial(function, **given)
 
 

@@ -23,6 +23,10 @@ class Operator:
     since: int
     takes_constants: bool
     """Whether the function accepts inputs that are all constant. If not, the first is converted to a `Variable`."""
+    takes_integers: bool = False
+    """Whether it accepts a `Variable` of booleans or integers. It must then give its result the right type."""
+    takes_masks: bool = False
+    """Whether it accepts a `Variable` with entries that are -infinity."""
 
     def __call__(
         self, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any], outputs: int
@@ -44,12 +48,22 @@ OPERATORS: dict[str, list[Operator]] = {}
 """The versions of each operator, keyed by its name, or outside the default domain by "domain.name"."""
 
 
-def operator(*names: str, since: int = 1, takes_constants: bool = False) -> Callable[[Function], Function]:
-    """Register the decorated function as the translation of these operators, from opset `since` on."""
+def operator(
+    *names: str,
+    since: int = 1,
+    takes_constants: bool = False,
+    takes_integers: bool = False,
+    takes_masks: bool = False,
+) -> Callable[[Function], Function]:
+    """Register the decorated function as the translation of these operators, from opset `since` on.
+
+    An operator that takes constants only moves entries about, so it also takes integers and masks.
+    """
+    takes = takes_constants, takes_constants or takes_integers, takes_constants or takes_masks
 
     def enter(function: Function) -> Function:
         for name in names:
-            OPERATORS.setdefault(name, []).append(Operator(function, since, takes_constants))
+            OPERATORS.setdefault(name, []).append(Operator(function, since, *takes))
         return function
 
     return enter

@@ -71,3 +71,13 @@ def outline(network):
         parts = step.node.operators if isinstance(step.node, Affine) else [step.node]
         kinds.append("+".join(type(part).__name__ for part in parts))
     return " ".join(kinds)
+
+
+def assert_layers_are_traced(network, atol=1e-4):
+    """Each layer that coverage counts is a tensor of the IR, with the values that onnxruntime gives it."""
+    layering, rows = network._layering(), np.abs(weights(2, network.input_size)).astype(np.float64) / 4
+    traced = layering.trace()
+    assert layering.layers
+    assert traced is not None
+    for tap, expected in zip(traced.taps, layering.run(rows)[0], strict=True):
+        np.testing.assert_allclose(traced.graph.up_to(tap.value)(rows)[:, tap.places], expected, atol=atol)

@@ -9,9 +9,11 @@ import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
+from frontends.network import Port
 from frontends.onnx import graphs, read_network
 from frontends.onnx.folding import FOLDS
 from frontends.onnx.operators import OPERATORS
+from frontends.onnx.tensors import Variable, lift
 from frontends.onnx.translation import Translation
 
 EXCLUDED = {
@@ -23,17 +25,43 @@ EXCLUDED = {
     r"(gru|lstm|simple_rnn)_batchwise": "onnxruntime has no kernel for layout 1 to check against",
     r"pow_types_float32_uint": "onnxruntime has no kernel for unsigned exponents to check against",
     r"training_dropout(_default)?(_mask)?$": "random",
-    r"gemm_(linear_(vector|rank)|high_rank)": "onnxruntime has no Gemm beyond matrices to check against",
-    r"resize_(\w+_(linear|cubic)|tf_crop)": "the interpolation weights are rounded, not stored",
+    r"resize_(\w+_antialias|tf_crop)": "antialiasing and cropping are not implemented",
+    r"resize_downsample_scales_cubic(_A_|$)": "the cube of a scale of 0.8 has more digits than float64",
+    r"attention_4d_diff_heads_mask4d_padded_kv": "onnxruntime refuses a mask that is shorter than the keys",
+    r"(gather|scatter)nd_\w+_int32_indices": "onnxruntime has no kernel for int32 indices to check against",
+    r"scatter(_elements|nd)_mean": "the reduction `mean` is not implemented",
+    r"lppool_(1d_default|3d_default|2d_pads)": "p is 3, and 1/3 is no float",
+    r"mvn_epsilon": "onnxruntime does not know this attribute yet",
+    r"mod_float_edge_cases": "the divisors hold NaN",
+    r"quantizelinear_(e4m3|e5m2|float4)": "the result is a small float, and no integer",
     r"resize_\w+_not_(larger|smaller)": "keep_aspect_ratio_policy is not implemented",
 }
 EXCLUDED_FROM_FOLDING = {
-    r"dequantizelinear_blocked": "block_size is not implemented",
     r"constant_pad_negative_pads": "it removes more entries than the axis has",
     r"range_\w*float16": "stash_type is not implemented",
 }
+OF_OTHER_TYPES = {
+    *(
+        "And",
+        "Equal",
+        "Greater",
+        "GreaterOrEqual",
+        "Less",
+        "LessOrEqual",
+        "Not",
+        "Or",
+        "Xor",
+        "IsInf",
+        "IsNaN",
+    ),
+    *("DequantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"),
+}
 WITHOUT_FLOAT_CASES = {
     *("Shape", "Size"),  # these give integers, and are run as constants
+    *("If", "Loop"),  # their cases have no float input, or a sequence; see test_control.py
+    "GlobalLpPool",  # onnxruntime has no kernel for the opset of its cases; see test_normalization.py
+    "Trilu",  # its cases hold integers, and are run as constants
+    *OF_OTHER_TYPES,
     *(name for name in OPERATORS if name.startswith("ai.onnx.ml.")),  # see test_exporters.py
 }
 
@@ -80,8 +108,15 @@ def free_inputs(operator, count):
     if operator == "Where":
         return [(1,), (1, 2)]
     joins = operator in ("Add", "Concat", "Max", "Mean", "Min", "Sub", "Sum")
-    if operator in ("Div", "Gemm", "MatMul", "Mul"):
+    if operator in ("Div", "Gemm", "MatMul", "Mul", "PRelu") or (operator, count) == ("Einsum", 2):
         return [(0,), (1,), (0, 1)]
+    if operator in ("Attention", "LayerNormalization", "RMSNormalization") or (operator, count) == (
+        "Clip",
+        3,
+    ):
+        return [(0,), tuple(range(min(count, 3)))]
+    if operator.startswith("Scatter"):
+        return [(0,), (2,), (0, 2)]
     return [(0,), tuple(range(count))] if joins else [(0,)]
 
 
@@ -105,7 +140,7 @@ def test_operator(cases, operator):
     assert chosen
     for name, model, inputs, outputs in chosen:
         # The further outputs of other operators are masks and indices.
-        count = len(outputs) if operator in ("GRU", "LSTM", "RNN", "Split") else 1
+        count = len(outputs) if operator in ("GRU", "LayerNormalization", "LSTM", "RNN", "Split") else 1
         names = [value.name for value in model.graph.output if value.name][:count]
         for free in free_inputs(operator, len(inputs)):
             network = read_network(frozen(model, inputs, free), output=names)
@@ -118,7 +153,31 @@ def test_operator(cases, operator):
             assert network.outputs[0].shape == shape, name
 
 
-@pytest.mark.parametrize("operator", sorted({*FOLDS, "Concat", "Gather", "Pad", "Shape", "Size", "Where"}))
+@pytest.mark.parametrize("operator", sorted(OF_OTHER_TYPES))
+def test_operator_on_booleans_or_integers(cases, operator):
+    """A network takes and gives floats, so these nodes are translated by themselves."""
+    chosen = 0
+    for name, (model, inputs, outputs) in cases[operator].items():
+        if any(re.match(pattern, name) for pattern in EXCLUDED) or inputs[0].dtype.kind == "O":
+            continue
+        for free in [(0,), (0, 1)] if outputs[0].dtype == bool and len(inputs) == 2 else [(0,)]:
+            ports = [Port(model.graph.input[n].name, inputs[n].shape, inputs[n].dtype.name) for n in free]
+            translation = Translation(frozen(model, inputs, free), ports)
+            assert translation.obstacles == (), name
+            result = translation.tensors[model.graph.output[0].name]
+            assert result.shape == outputs[0].shape, name
+            assert result.dtype == outputs[0].dtype or holds_floats(outputs[0]), name
+            row = np.concatenate([inputs[n].ravel().astype(float) for n in free])[None]
+            values = translation.builder.graph(lift(translation.builder, result).flat.value)(row)
+            is_real = np.isfinite(row[0]) if operator in ("IsInf", "IsNaN") else slice(None)
+            assert_close(values[0, is_real], outputs[0].ravel()[is_real], name)
+            chosen += 1
+    assert chosen
+
+
+@pytest.mark.parametrize(
+    "operator", sorted({*FOLDS, "Concat", "Gather", "Pad", "Shape", "Size", "Trilu", "Where"})
+)
 def test_constant_folding(cases, operator):
     folded = 0
     for name, (model, inputs, outputs) in cases[operator].items():
@@ -127,7 +186,10 @@ def test_constant_folding(cases, operator):
             continue
         if any(re.match(pattern, name) for pattern in EXCLUDED_FROM_FOLDING):
             continue
-        result = Translation(frozen(model, inputs), ()).tensors.get(model.graph.output[0].name)
+        translation = Translation(frozen(model, inputs), [Port("unused", (1,), "float32")])
+        result = translation.tensors.get(model.graph.output[0].name)
+        if isinstance(result, Variable):  # folding would round it, so the IR computes it
+            result = translation.builder.graph(result.flat.value)(np.zeros((1, 1))).reshape(result.shape)
         assert isinstance(result, np.ndarray), name
         assert result.shape == outputs[0].shape, name
         assert_close(np.asarray(result, dtype=np.float64), outputs[0], name)

@@ -77,9 +77,9 @@ def test_an_exact_product_of_constants_is_not_rounded_to_float32():
 @pytest.mark.parametrize(
     "constant", ["w = Sqrt(a)", "w = Div(b, a)", "r = Reciprocal(a) n = Neg(r) w = Abs(n)"]
 )
-def test_a_weight_that_is_computed_with_rounding_stays_outside(constant):
-    network = read_network(build(f"{constant} y = Mul(x, w)", a=3.0, b=1.0))
-    assert network._unsupported == ("Mul (the constant 'w' is computed with rounding)",)
+def test_a_filter_that_is_computed_with_rounding_stays_outside(constant):
+    network = read_network(build(f"{constant} y = Conv(x, w)", "float[N,1,4] x", a=[[[3.0]]], b=1.0))
+    assert network._unsupported == ("Conv (the constant 'w' is computed with rounding)",)
 
 
 def test_a_range_is_a_weight_only_if_its_steps_are_exact():

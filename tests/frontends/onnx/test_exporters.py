@@ -50,9 +50,8 @@ def test_gelu_keeps_the_stored_root_of_two(body):
         "s = Tanh(x) y = Mul(x, s)",
     ],
 )
-def test_what_only_resembles_a_gate_stays_outside(body):
-    network = read_network(build(body, order=[1, 0, 2, 3], **GELU))
-    assert "Mul (both factors depend on the input)" in network._unsupported
+def test_what_only_resembles_a_gate_is_a_product(body):
+    assert "Product" in outline(read_faithfully(build(body, order=[1, 0, 2, 3], **GELU)))
 
 
 def test_a_view_with_the_batch_size_taken_from_the_shape():
@@ -127,6 +126,6 @@ def test_classifiers_end_in_their_probabilities(classes, body):
     np.testing.assert_allclose(network(rows), [list(row.values()) for row in maps], atol=1e-6)
 
 
-def test_a_normalizer_that_changes_its_input_stays_outside():
+def test_a_normalizer_that_changes_its_input_is_a_product():
     model = build('h = MatMul(x, w) p = Sigmoid(h) y = ai.onnx.ml.Normalizer<norm="L1">(p)', w=weights(4, 2))
-    assert read_network(model)._unsupported == ("Normalizer (its input is not known to sum to 1)",)
+    assert outline(read_faithfully(model)).endswith("Product")

@@ -11,14 +11,14 @@ from tests.frontends.onnx.models import build, weights
 W, ROWS = weights(4, 8), weights(3, 4).astype(np.float64)
 
 
-@pytest.fixture(params=["Tanh", "Sin"], ids=["inside", "outside"])
+@pytest.fixture(params=["Tanh", "Asinh"], ids=["inside", "outside"])
 def subject(request):
     """A reader of models that begin by computing `z`, and the value of `z` on ROWS."""
 
     def read(ending, outputs="float y", **options):
         model = build(f"a = {request.param}(x) z = MatMul(a, w) {ending}", outputs=outputs, w=W)
         network = read_network(model, **options)
-        assert (network._graph is None) == (request.param == "Sin")
+        assert (network._graph is None) == (request.param == "Asinh")
         np.testing.assert_allclose(network._runtime.run(ROWS), network(ROWS), atol=1e-5)
         return network
 

@@ -24,24 +24,19 @@ def replace_operator(monkeypatch, name, function):
 
 
 def test_every_obstacle_is_named_once_and_only_if_it_is_needed():
-    body = """n = LayerNormalization(x, g) s = Sin(n) t = Sin(s) p = Mul(t, n) e = Erf(p)
-              i = Cast<to=7>(e) f = Cast<to=1>(i) y = Add(f, e) v = Cos(x)"""
-    network = read_network(build(body, outputs="float y, float v", g=weights(4)), output="y")
+    body = """n = Hardmax(x) s = Asinh(n) t = Asinh(s) p = Mul(t, n) e = Conv(p, p)
+              i = Cast<to=7>(e) f = Cast<to=1>(i) y = Add(f, e) v = Acos(x)"""
+    network = read_network(build(body, "float[1,1,4] x", "float y, float v"), output="y")
     assert network._graph is None
-    assert sorted(network._unsupported) == [
-        "Cast (to int64)",
-        "Erf",
-        "LayerNormalization",
-        "Mul (both factors depend on the input)",
-        "Sin",
-    ]
+    expected = ["Asinh", "Cast (to int64)", "Conv (its weights depend on the input)", "Hardmax"]
+    assert sorted(network._unsupported) == expected
 
 
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ('y = Resize<mode="linear">(x, "", scales)', "Resize (mode = linear)"),
-        ("y = Div(scales, x)", "Div (its divisor depends on the input)"),
+        ('y = Resize<mode="linear", antialias=1>(x, "", scales)', "Resize (antialias = 1)"),
+        ("i = ArgMax(x) y = Gather(scales, i)", "ArgMax"),
         ("y = Div(x, zero)", "Div (division by zero)"),
         ("p, i = MaxPool<kernel_shape=[2]>(x) y = Cast<to=1>(i)", "MaxPool (its output 'i')"),
     ],
@@ -102,7 +97,7 @@ def test_a_float64_convolution_keeps_its_weights_whatever_replays_it():
 
 @pytest.mark.parametrize(("kind", "name"), [("float16", "float16"), ("float", "float32")])
 def test_a_graph_outside_the_ir_is_evaluated_as_the_file_runs(kind, name):
-    body = "c = Constant<value_float=0.5>() k = CastLike(c, x) h = MatMul(x, w) s = Mul(h, h) y = Add(s, k)"
+    body = "c = Constant<value_float=0.5>() k = CastLike(c, x) h = MatMul(x, w) s = Asinh(h) y = Add(s, k)"
     model = build(body, f"{kind}[N,4] x", f"{kind} y", w=W.astype(name))
     network = read_network(model)
     assert network._runtime.precision == name
@@ -126,14 +121,15 @@ def quantized():
 def test_a_quantized_graph_runs_as_a_default_session_runs_it():
     model, rows = quantized(), weights(500, 4).astype(np.float64)
     network = read_network(model)
-    np.testing.assert_array_equal(network(rows), run_plainly(model, network, rows))
+    np.testing.assert_array_equal(network._runtime.run(rows), run_plainly(model, network, rows))
+    assert network._unsupported == ()
 
 
 def test_the_shared_int8_network_is_the_function_that_is_deployed(shared):
     path, rows = shared / "data/exports/cnn_int8.onnx", np.random.default_rng(0).random((50, 784))
     network = read_network(path)
     expected = run_plainly(onnx.load(path), network, rows)
-    np.testing.assert_array_equal(network(rows), expected)
+    np.testing.assert_array_equal(network._runtime.run(rows), expected)
     boxed = BlackBox(str(path)).run([rows])
     np.testing.assert_array_equal(boxed[network.outputs[0].name], expected)
 
@@ -153,7 +149,7 @@ def test_an_empty_output_keeps_its_place_among_the_examples(tmp_path):
     assert BlackBox(str(tmp_path / "model.onnx")).run([np.array([[1], [-1], [2]])])["y"] == [[1], [], [2]]
 
 
-@pytest.mark.parametrize("body", ["h = MatMul(x, w) y = Relu(h)", "h = MatMul(x, w) y = Sin(h)"])
+@pytest.mark.parametrize("body", ["h = MatMul(x, w) y = Relu(h)", "h = MatMul(x, w) y = Asinh(h)"])
 def test_a_network_pickles(body):
     network = read_network(build(body, w=W))
     assert network._runtime.takes_batches
@@ -171,7 +167,7 @@ def test_a_branch_that_reads_outer_tensors():
                          else_branch = b () => (float[1,4] v) { v = Neg(r) }>"""
     model = build(body, w=W, zero=0.0)
     network = read_network(model)
-    assert network._unsupported == ("Greater", "If")
+    assert network._unsupported == ("If (its condition depends on the input)",)
     np.testing.assert_allclose(network(ROWS), run_plainly(model, network, ROWS), atol=1e-5)
 
 
@@ -210,11 +206,11 @@ def test_a_dropout_that_drops_nothing_is_read(body):
 
 
 def test_runs_from_many_threads():
-    network = read_network(build("h = MatMul(x, w) y = Sin(h)", w=W))
+    network = read_network(build("h = MatMul(x, w) y = Asinh(h)", w=W))
     batches = [weights(50, 4, seed=seed).astype(np.float64) for seed in range(16)]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(network._runtime.run, batches))
-    np.testing.assert_allclose(results, np.sin(np.array(batches) @ W), atol=1e-5)
+    np.testing.assert_allclose(results, np.arcsinh(np.array(batches) @ W), atol=1e-5)
 
 
 def test_loading_prints_nothing(capfd):

@@ -6,10 +6,10 @@ import pytest
 
 from frontends.errors import InputError
 from frontends.onnx import read_network
-from tests.frontends.onnx.models import run_plainly, session_of
+from tests.frontends.onnx.models import assert_layers_are_traced, run_plainly, session_of
 
 REFUSED = {"cut-short.onnx": "cut short", "lfs-pointer.onnx": "LFS", "nan-weight.onnx": "NaN"}
-SPECIAL = {"ibp_3_3_8.onnx", "mlp_multiclass_zipmap.onnx", "overflow.onnx", *REFUSED}
+SPECIAL = {"mlp_multiclass_zipmap.onnx", "overflow.onnx", *REFUSED}
 
 
 def rows_for(network):
@@ -31,12 +31,11 @@ def test_every_network_is_in_the_ir_and_agrees_with_onnxruntime(shared, folder):
             )
 
 
-def test_a_transformer_runs_outside_the_ir(shared):
-    path = shared / "data/nets/vit/ibp_3_3_8.onnx"
-    network = read_network(path)
-    assert network._unsupported == ("MatMul (both factors depend on the input)",)
-    rows = rows_for(network)
-    np.testing.assert_allclose(network(rows), run_plainly(onnx.load(path), network, rows), atol=1e-4)
+@pytest.mark.parametrize("name", ["cnn_int8", "controller_layernorm", "gru", "lstm"])
+def test_the_layers_of_a_modern_export_are_found_in_the_ir(shared, name):
+    network = read_network(shared / f"data/exports/{name}.onnx")
+    assert network._unsupported == ()
+    assert_layers_are_traced(network, atol=0.2 if name == "cnn_int8" else 1e-4)
 
 
 def test_a_scikit_learn_classifier_gives_probabilities_or_logits(shared):
