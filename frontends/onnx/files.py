@@ -21,6 +21,7 @@ MAX_BYTES = 2**31 - 1
 
 _TOO_LARGE = "the model is over the limit of 2 GB; verify a smaller one"
 _PICKLE = "this is a Python pickle, not ONNX; export the model with torch.onnx.export or skl2onnx"
+_SAVED_MODEL = "this is a TensorFlow SavedModel, not ONNX; convert its folder with tf2onnx (--saved-model)"
 _OTHER_FORMATS = {
     b"version https://git-lfs": "this is a Git LFS pointer, not the model; fetch it with `git lfs pull`",
     b"PK\x03\x04": (
@@ -70,6 +71,8 @@ def _stored_bytes(source: Source) -> bytes:
     try:
         if path.is_dir():
             inside = sorted(path.glob("*.onnx"))
+            if not inside and any(path.glob("saved_model.pb*")):
+                raise InputError(_SAVED_MODEL)
             raise InputError(
                 f"this is a folder; give an .onnx file{f', such as {inside[0]}' if inside else ''}"
             )
@@ -114,6 +117,12 @@ def _parse(content: bytes) -> ModelProto:
         whole = False
     if whole:
         return model
+    if content.startswith((b"\x08\x01\x12", b"saved_model_schema_version")):  # its only version is 1
+        raise InputError(_SAVED_MODEL)
+    if (
+        content.startswith(b"\n") and b"\x12\x0bPlaceholder" in content
+    ):  # a list of nodes, of which one is an input
+        raise InputError("this is a frozen TensorFlow graph, not ONNX; convert it with tf2onnx (--graphdef)")
     if content.startswith(b"\x08"):  # the tag of ir_version, the first field of a model
         raise InputError("the ONNX model is cut short or damaged; export or download it again")
     raise InputError("this is not an ONNX model; export one with torch.onnx.export, tf2onnx or skl2onnx")

@@ -8,6 +8,7 @@ from typing import Any
 from onnx import ModelProto, NodeProto, defs
 
 from frontends.onnx import graphs
+from frontends.onnx.gemm import GENERAL_GEMM, without_general_gemm
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this once, when it is imported
 
@@ -40,7 +41,9 @@ class Session:
                 return
             except Exception as error:  # its exceptions share no narrower base
                 if (older := _relabelled(model, str(error))) is None:
-                    raise RuntimeFailureError(_reason(error)) from error
+                    raise RuntimeFailureError(
+                        _unknown_operator(model, str(error)) or _reason(error)
+                    ) from error
                 model = older
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -74,7 +77,7 @@ def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
         if newest < current and all(_same_meaning(node, newest, current) for node in nodes):
             for entry in older.opset_import:
                 entry.version = newest if graphs.domain_of(entry.domain) == domain else entry.version
-            return older
+            return without_general_gemm(older) if not domain and newest < GENERAL_GEMM <= current else older
     return None
 
 
@@ -90,6 +93,15 @@ def _same_meaning(node: NodeProto, old: int, new: int) -> bool:
         and all(attribute.name in before.attributes for attribute in node.attribute)
         and all(defaults.get(name) == each.default_value for name, each in before.attributes.items())
     )
+
+
+def _unknown_operator(model: ModelProto, complaint: str) -> str | None:
+    """Name the operator that onnxruntime's `complaint` is about, if it is none of the standard's."""
+    if not re.search("is not a registered function/op|No Op registered for|No opset import for", complaint):
+        return None
+    nodes = (node for node in graphs.all_nodes(model.graph.node) if not graphs.is_standard(node))
+    named = (node for node in nodes if re.search(rf"\b{re.escape(node.op_type)}\b", complaint))
+    return next((f"{graphs.operator_name(node)} is not a standard ONNX operator" for node in named), None)
 
 
 def _reason(error: Exception) -> str:

@@ -175,3 +175,18 @@ def test_the_newest_versions_that_onnx_writes_are_read():
     model = build("h = Gemm(x, w) y = Relu(h)", w=W, opset=onnx.defs.onnx_opset_version())
     model.ir_version = onnx.IR_VERSION
     np.testing.assert_allclose(read_network(model)._graph(ROWS), np.maximum(ROWS @ W, 0))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'\x08\x01\x12\x0b\n\x09"\x05serve*\x00', "TensorFlow SavedModel.*tf2onnx"),
+        (b"\n\x10\n\x01x\x12\x0bPlaceholder", "frozen TensorFlow graph.*tf2onnx"),
+    ],
+)
+def test_a_tensorflow_file_is_named_for_what_it_is(tmp_path, content, message):
+    (tmp_path / "saved_model.pb").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_network(tmp_path / "saved_model.pb")
+    with pytest.raises(InputError, match="TensorFlow SavedModel"):
+        read_network(tmp_path)
