@@ -93,6 +93,8 @@ class Network:
     """Reloads the model as a classifier (`for_decision`). None if already so loaded, or if it outputs no label."""
     _unsupported: tuple[str, ...] = ()
     """The operators that keep the model out of the IR, each with the reason if its name is not enough."""
+    _input_shapes: tuple[str, ...] = ()
+    """The sizes given to the inputs that the file leaves open, each as NAME=SIZES."""
     _external_sha256: Mapping[str, str] = field(default_factory=dict)
     _operators: Mapping[str, int] = field(default_factory=dict)
     """How often each ONNX operator occurs in the file."""

@@ -68,6 +68,15 @@ def array_examples(
     return Examples(source, count, form, notes, read, sha256, own, part=part)
 
 
+def example_shapes(name: str, opener: Opener, member: str | None) -> list[Shape]:
+    """Return the shape of one example in each array that may hold the examples, without reading its numbers."""
+    if (headers := _headers(name, opener)) is None:
+        with _array_file(name, opener, None) as file:
+            return [_header(file).shape[1:]]
+    chosen = (key for key in headers if key == member or (member is None and not _is_labels(key)))
+    return [headers[key].shape[1:] for key in chosen if headers[key].is_numeric]
+
+
 def memory_examples(values: Any, name: str, shape: Shape) -> Examples:
     """Wrap the caller's array, which may be memory-mapped, as examples of the given shape."""
     try:

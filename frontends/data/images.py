@@ -89,6 +89,12 @@ def image_examples(folder: Path, shape: Shape) -> Examples:
     return Examples(str(folder), len(paths), frame.form, notes, read, sha256, labels)
 
 
+def image_shapes(folder: Path) -> list[Shape]:
+    """Return the shapes in which the folder's first image can be read: grey, in colour, and with transparency."""
+    first = _decode(read_source(image_files(folder)[0], MAX_BYTES), MAX_BYTES)
+    return [(first.height, first.width, channels) for channels in _MODES]
+
+
 def image_files(folder: Path) -> list[Path]:
     """Return the files that `image_examples` reads."""
     return _images(_visible_files(folder), folder)

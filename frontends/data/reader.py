@@ -13,10 +13,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.arrays import array_examples, whole_array
+from frontends.data.arrays import array_examples, example_shapes, whole_array
 from frontends.data.dataset import Dataset, Examples, Shape
 from frontends.data.features import TableOptions, labels_have_header, table_examples, table_labels
-from frontends.data.images import image_examples
+from frontends.data.images import image_examples, image_shapes
 from frontends.data.source import MIB, Source, encoding_named, file_and_member, read_source
 from frontends.data.typed import as_text
 from frontends.data.workbooks import is_workbook
@@ -64,6 +64,14 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
     if flags := replace(options, encoding=None).given():
         raise InputError(f"{flags[0]} applies to tables, and {path} is not one; leave the flag out")
     return examples
+
+
+def stored_shapes(path: str) -> list[Shape]:
+    """Return the shapes that one example may have, if the data shows them. A table or a pipe does not."""
+    file, member = file_and_member(path)
+    if os.path.isdir(path):
+        return image_shapes(Path(path))
+    return example_shapes(file, partial(_opened, file), member) if _is_array_file(file, member) else []
 
 
 def table_source(path: str, encoding: str | None = None, limit: int | None = None) -> Source:

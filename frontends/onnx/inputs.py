@@ -4,6 +4,7 @@ from onnx import GraphProto, ValueInfoProto
 
 from frontends.errors import InputError
 from frontends.network import Port
+from frontends.onnx.dimensions import shown
 from frontends.onnx.graphs import FLOATS, type_name
 from frontends.onnx.limits import check_size
 
@@ -33,15 +34,17 @@ def _port(value: ValueInfoProto) -> Port:
             "export the part of the model that takes floats"
         )
     if not kind.HasField("shape"):
-        raise InputError(f"the input '{value.name}' has no shape; export the model with fixed input sizes")
+        raise InputError(
+            f"the input '{value.name}' has no shape; give it with --input-shape, such as 1,3,32,32"
+        )
     for axis, dimension in enumerate(kind.shape.dim):
         if dimension.dim_value > 0:
             continue
         if axis > 0:
-            shown = ", ".join(d.dim_param or str(max(d.dim_value, 0) or "?") for d in kind.shape.dim)
+            example = ",".join(str(max(d.dim_value, 0) or "SIZE") for d in kind.shape.dim[1:])
             raise InputError(
-                f"the input '{value.name}' has shape [{shown}], and only the first (batch) axis may be open; "
-                "export the model with the other sizes fixed"
+                f"the input '{value.name}' has shape {shown(value)}, with open sizes after the batch axis; fix "
+                f"them with --input-shape {value.name}={example}, or give --data that has a fitting shape"
             )
         dimension.dim_param = dimension.dim_param or "batch"  # some exporters write 0 or -1
     shape = tuple(dimension.dim_value or 1 for dimension in kind.shape.dim)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from onnx import ModelProto
 
@@ -16,6 +16,7 @@ from frontends.network import Head, Network, OwnDecision, Port
 from frontends.onnx import cleanup, decisions, graphs
 from frontends.onnx.batches import one_example
 from frontends.onnx.decisions import LabelOutput
+from frontends.onnx.dimensions import ExampleShapes, fix_dimensions, shape_requests
 from frontends.onnx.files import ModelFile, Source, name_of, read_file
 from frontends.onnx.inputs import read_inputs
 from frontends.onnx.limits import UnsupportedError
@@ -28,13 +29,29 @@ from frontends.onnx.tapping import read_layering
 from frontends.onnx.translation import Translation
 
 
+class _Asked(NamedTuple):
+    """How the caller wants a model to be read."""
+
+    outputs: Sequence[str]
+    head: Head
+    decides: bool
+    input_shapes: Sequence[str]
+
+
 def read_network(
-    source: Source, *, output: str | Sequence[str] = (), head: Head = "as-is", for_decision: bool = False
+    source: Source,
+    *,
+    output: str | Sequence[str] = (),
+    head: Head = "as-is",
+    for_decision: bool = False,
+    input_shape: str | Sequence[str] | Sequence[int] = (),
+    examples: ExampleShapes = tuple,
 ) -> Network:
     """Read an ONNX model from a path, bytes or a ModelProto, which is not modified.
 
     Each `output` is NAME[:INDICES], for an output or an inner tensor. `head` drops or adds a final Softmax.
     With `for_decision`, a file that has a label or action output is read up to the scores that decide it.
+    Sizes that the file leaves open are those of each `input_shape`, [NAME=]SIZES, or else those of the `examples`.
     A model that onnxruntime runs but the IR cannot express is read too, and lists its unsupported operators.
     Anything else raises InputError.
     """
@@ -43,26 +60,26 @@ def read_network(
         raise InputError(f"the output {output!r} is not a name; give NAME or NAME:INDICES, or a list of them")
     if head not in get_args(Head):
         raise InputError(f"there is no head {head!r}; choose from {', '.join(get_args(Head))}")
-    return _named(source, name_of(source), requests, head, for_decision)
+    asked = _Asked(requests, head, for_decision, shape_requests(input_shape))
+    return _named(source, name_of(source), asked, examples)
 
 
-def _named(
-    source: Source | ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool
-) -> Network:
+def _named(source: Source | ModelFile, name: str, asked: _Asked, examples: ExampleShapes = tuple) -> Network:
     try:
-        file = source if isinstance(source, ModelFile) else read_file(source)
-        return _read(file, name, requests, head, decides)
+        return _read(source if isinstance(source, ModelFile) else read_file(source), name, asked, examples)
     except InputError as error:
         message = " ".join(str(error).removeprefix(f"{name}: ").split())
         raise InputError(f"{name}: {message}") from error
 
 
 def _read(
-    file: ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool, *, by_rule: bool = True
+    file: ModelFile, name: str, asked: _Asked, examples: ExampleShapes, *, by_rule: bool = True
 ) -> Network:
+    requests, head, decides, _ = asked
     whole = graphs.copied(cleanup.inline_functions(file.model))
     operators = Counter(node.op_type for node in graphs.all_nodes(whole.graph.node))
     cleanup.check_opset(whole)
+    asked = asked._replace(input_shapes=fix_dimensions(whole.graph, asked.input_shapes, examples))
     labels, label = decisions.label_outputs(whole.graph), None
     if labels and decides:
         label = decisions.label_output(whole, [each for each in labels if each in requests] or labels)
@@ -86,7 +103,7 @@ def _read(
     cleanup.check_deterministic(model, translation.tensors)
     runner = _as_shipped(whole, model, inputs, fetched, declared[0].size // inputs[0].size)
     if label and any(runner.dtypes[choice.tensor] not in graphs.FLOATS.values() for choice in choices):
-        return _read(file, name, requests, head, decides, by_rule=False)  # the scores are quantized
+        return _read(file, name, asked, examples, by_rule=False)  # the scores are quantized
     ports = tuple(each.port(runner.shapes[each.tensor], runner.dtypes[each.tensor]) for each in choices)
     selection, unsupported = Selection(name, choices, ports), translation.obstacles
     if label is not None:
@@ -114,8 +131,11 @@ def _read(
         _runtime=runtime,
         _layering=partial(read_layering, scoring, inputs, selection, graph is not None),
         _decision=None if label is None else OwnDecision(label.name, label.rule),
-        _for_decision=partial(_named, file, name, requests, head, True) if labels and not decides else None,
+        _for_decision=partial(_named, file, name, asked._replace(decides=True))
+        if labels and not decides
+        else None,
         _unsupported=unsupported,
+        _input_shapes=tuple(asked.input_shapes),
         _external_sha256=file.external_sha256,
         _operators=dict(operators),
         _opset=graphs.opsets(model).get("", 0),

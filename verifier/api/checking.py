@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from frontends.data.source import read_source, source_of
@@ -15,7 +16,7 @@ from frontends.vnnlib.outputs import outputs_for
 from verifier.api import asking, matching, provenance
 from verifier.api.certifying import poll_of
 from verifier.api.inputs import distribution_of
-from verifier.api.models import for_decision
+from verifier.api.models import example_shapes, for_decision
 from verifier.api.requests.base import answers
 from verifier.api.requests.inspecting import CheckRequest
 from verifier.api.requests.sources import ModelFile
@@ -110,27 +111,30 @@ def opened(certificate: Any) -> Opened:
 def network_for(read: Opened, request: CheckRequest) -> Network:
     """Load the model to check a certificate against.
 
-    The choice of outputs and head defaults to the certificate's, unless the request states a complete question.
+    The outputs, head and input shapes default to the certificate's, unless the request states a complete question.
     """
     given, model = vars(request), request.network
-    output, head = None, None
+    output, head, shapes = None, None, []
     if isinstance(file := request.network, ModelFile):
-        model, output, head = file.model, list(file.output), file.head
+        model, output, head, shapes = file.model, list(file.output), file.head, list(file.input_shape)
     with _refusing(read.name):
         stated, asked, is_whole = read.stated["model"], read.stated["question"], matching.is_whole(given)
         own = [str(asked["decision_output"])] if asked.get("decision_output") else []
         decides = bool(own) or (is_whole and "decision" in asked and given["decision"] is None)
         if not is_whole:
             output, head = output or [*map(str, stated["outputs"]), *own], head or stated["head"]
+            shapes = shapes or [*map(str, stated.get("input_shapes", ()))]
     if isinstance(model, Network):
         return for_decision(model) if decides else model
     if not output and request.specification is not None:
         output = list(outputs_for(request.specification, model))
+    examples = partial(example_shapes, request.inputs)
+    read_as = partial(read_network, model, for_decision=decides, input_shape=shapes, examples=examples)
     try:
-        return read_network(model, output=output or (), head=head or "as-is", for_decision=decides)
+        return read_as(output=output or (), head=head or "as-is")
     except InputError:
         # If the model can be read with its default outputs, it is probably not the certificate's model.
-        plain = read_network(model, for_decision=decides)
+        plain = read_as()
         with _refusing(read.name):
             document.check_model(stated, plain)
         raise

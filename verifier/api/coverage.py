@@ -39,7 +39,7 @@ def measure_coverage(request: CoverageRequest) -> Coverage:
     seed, cancel, subset, prove = request.seed, request.cancel, request.subset, request.prove
     most = request.rows
     clock, count = Clock.charged(inf, cancel), effort.thread_count(request.workers)
-    stage, network = effort.Stages(request.progress, clock), as_network(request.network)
+    stage, network = effort.Stages(request.progress, clock), as_network(request.network, request.data)
     request, _ = given.with_examples(request, network)
     examples, training, scale = request.data, request.reference, given.scale_of(request.data_scale)
     saved, box = _opened(request.merge), given.bounds_of(request.bounds, examples, network.input_size)

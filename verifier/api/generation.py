@@ -46,7 +46,7 @@ def generate_tests(request: GenerationRequest) -> Generation:
     stage, count = effort.Stages(request.progress, clock), effort.thread_count(request.workers)
     plan = Plan(request.constraint, request.guidance, request.steps, request.seed)
     definition = given.definition_of({}, request)
-    loaded = _networks(request.networks, decides=request.uses_own_decision())
+    loaded = _networks(request.networks, request.data, decides=request.uses_own_decision())
     decision = own_rule(loaded) if request.uses_own_decision() else request.decision
     request, _ = given.with_examples(request, loaded[0])
     if (examples := request.data) is None:
@@ -99,10 +99,10 @@ def generate_tests(request: GenerationRequest) -> Generation:
     )
 
 
-def _networks(networks: Any, *, decides: bool) -> list[Network]:
+def _networks(networks: Any, data: Any, *, decides: bool) -> list[Network]:
     """Load models and check that their shapes agree. With `decides`, a model outputs class scores, not a label."""
     models = networks if isinstance(networks, list | tuple) else [networks]
-    loaded = list(map(for_decision if decides else as_network, models))
+    loaded = [(for_decision if decides else as_network)(model, data) for model in models]
     if not loaded:
         raise InputError("no model was given; give one, or several to compare")
     first = loaded[0]

@@ -43,7 +43,7 @@ def verify_local(request: LocalRequest) -> LocalResult:
     """
     eps, cancel, largest_radius = request.eps, request.cancel, request.largest_radius
     settings, whole = asking.settings_of(request), Clock.charged(request.timeout, cancel)
-    network, rule, ruled = as_classifier(request.network, request.decision)
+    network, rule, ruled = as_classifier(request.network, request.decision, request.data)
     distribution = distribution_of(_rows_of(request), network)
     if (each_row := distribution._each_row()) is None:
         raise InputError(

@@ -43,7 +43,7 @@ def profile(request: ProfileRequest) -> Profile:
 
 def _of_slopes(request: ProfileRequest, levels: list[float], settings: Settings) -> Profile:
     deltas = list(dict.fromkeys(checks.several("delta", request.delta)))
-    models = list(map(as_network, checks.several("networks", request.networks)))
+    models = [as_network(each, request.inputs) for each in checks.several("networks", request.networks)]
     _check_alike(models)
     distribution = distribution_of(request.inputs, models[0])
     closeness = asking.Nearness(
@@ -62,7 +62,10 @@ def _of_slopes(request: ProfileRequest, levels: list[float], settings: Settings)
 
 
 def _of_labels(request: ProfileRequest, levels: list[float], settings: Settings) -> Profile:
-    models = [as_classifier(each, request.decision) for each in checks.several("networks", request.networks)]
+    models = [
+        as_classifier(each, request.decision, request.inputs)
+        for each in checks.several("networks", request.networks)
+    ]
     _check_alike([network for network, _, _ in models])
     first, _, ruled = models[0]
     for other, _, its in models:

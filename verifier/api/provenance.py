@@ -17,6 +17,7 @@ def of_model(network: Network) -> dict[str, Any]:
         "external_sha256": dict(network._external_sha256),
         "outputs": outputs,
         "head": network.head,
+        **({"input_shapes": list(network._input_shapes)} if network._input_shapes else {}),
         "softmax": network._ends_in_softmax,
         "unsupported": list(network._unsupported),
     }

@@ -55,7 +55,8 @@ def _with_models(request: Request) -> tuple[Request, Network]:
     if isinstance(request, SpecRequest):  # so may the specification
         network = for_specification(request.network, request.specification)
         return replace(request, network=network), network
-    read = partial(read_model, for_decision=request.uses_own_decision())
+    data = next((value for value in vars(request).values() if isinstance(value, DataFile)), None)
+    read = partial(read_model, data=data, for_decision=request.uses_own_decision())
     changes: dict[str, Any] = {
         name: read(value) if isinstance(value, ModelFile) else list(map(read, value.each()))
         for name, value in vars(request).items()

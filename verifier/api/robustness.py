@@ -24,9 +24,9 @@ def verify(request: RobustnessRequest) -> Result:
     eps, slope, by_label = request.eps, request.k or 0.0, request.property == "label"
     settings, clock = asking.settings_of(request), Clock.charged(request.timeout, request.cancel)
     if by_label:
-        network, rule, ruled = as_classifier(request.network, request.decision)
+        network, rule, ruled = as_classifier(request.network, request.decision, request.inputs)
     else:
-        network, rule, ruled = as_network(request.network), None, {}
+        network, rule, ruled = as_network(request.network, request.inputs), None, {}
     distribution, is_assumed = distribution_of(request.inputs, network), request.inputs is None
     nearness = asking.Nearness(request, distribution, network.input_size, request.delta, request.fixed)
     units = measures.units("output", request.output_units, network.output_size)
@@ -55,7 +55,7 @@ def verify_global(request: GlobalRequest) -> Result:
     box, the property means one label everywhere, and delta only says how close the two inputs of a counterexample are.
     """
     settings, clock = asking.settings_of(request), Clock.charged(request.timeout, request.cancel)
-    network, rule, ruled = as_classifier(request.network, request.decision)
+    network, rule, ruled = as_classifier(request.network, request.decision, request.inputs)
     distribution, is_assumed = distribution_of(request.inputs, network), request.inputs is None
     nearness = asking.Nearness(request, distribution, network.input_size, request.delta, fixed=())
     if distribution._each_row() is not None:

@@ -66,6 +66,8 @@ def check_model(stated: Record, network: Network) -> None:
         raise RefusedError(f"it is about another model: {hashes}")
     if stated["external_sha256"] != dict(network._external_sha256):
         raise RefusedError(f"it is about other external weights than those of {network.name}")
+    if (shapes := stated.get("input_shapes", [])) != list(network._input_shapes):
+        raise RefusedError(f"it is about the input shapes {shapes}, and not {list(network._input_shapes)}")
     ports = [
         port.name + (f":{','.join(map(str, port.indices))}" if port.indices else "")
         for port in network.outputs

@@ -26,12 +26,12 @@ def test_every_kind_of_batch_axis_gives_the_same_function(declared, shape):
             np.testing.assert_allclose(evaluate(rows), rows @ W, atol=1e-5)
 
 
-@pytest.mark.parametrize("activation", ["Relu", "Sin"])
+@pytest.mark.parametrize("activation", ["Relu", "Asinh"])
 def test_a_fixed_batch_size_that_a_reshape_spells_out(activation):
     body = f"a = {activation}(x) f = Reshape(a, s) y = MatMul(f, w)"
     network, rows = read_network(build(body, "float[3,2,2] x", s=[3, 4], w=W)), weights(5, 4)
     assert network.inputs[0].shape == (1, 2, 2)
-    expected = (np.maximum(rows, 0) if activation == "Relu" else np.sin(rows)) @ W
+    expected = (np.maximum(rows, 0) if activation == "Relu" else np.arcsinh(rows)) @ W
     np.testing.assert_allclose([network(rows), network._runtime.run(rows)], [expected] * 2, atol=1e-5)
 
 
@@ -80,7 +80,7 @@ def test_several_inputs_are_joined_in_order():
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ("float[N,length,4] x", r"\[N, length, 4\].*only the first"),
+        ("float[N,length,4] x", r"\[N, length, 4\].*--input-shape x=SIZE,4"),
         ("float[1,?] x", r"\[1, \?\]"),
         ("float[] x", "has no shape"),
         ("int64[N,4] x", "holds int64"),

@@ -17,6 +17,13 @@ _OUTPUT = Option(
     Section.MODEL,
     repeats=True,
 )
+_INPUT_SHAPE = Option(
+    "[NAME=]SIZES",
+    "Sizes that the model leaves open, such as 3,32,32.",
+    Section.MODEL,
+    repeats=True,
+    otherwise="the data's",
+)
 _MODELS = Option(
     "MODEL...", "An ONNX file, or several to compare.", Section.ARGUMENTS, file=File.READ, repeats=True
 )
@@ -43,6 +50,7 @@ class ModelOutputs(Options):
     head: Annotated[
         Head | None, Option("", "Drop or add a final Softmax.", Section.MODEL, otherwise="as-is")
     ] = None
+    input_shape: Annotated[Words, _INPUT_SHAPE] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,7 +63,7 @@ class ModelFiles(ModelOutputs):
     models: Annotated[Words, _MODELS]
 
     def each(self) -> list[ModelFile]:
-        return [ModelFile(model=path, output=self.output, head=self.head) for path in self.models]
+        return [ModelFile(model=path, **self.values_for(ModelOutputs)) for path in self.models]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -40,9 +40,9 @@ def read_extent(onnx: str, outputs: Any, settings: Mapping[str, Any]) -> Extent:
 
     file = ModelFile(model=onnx, output=tuple(map(str, as_list(outputs))))
     try:
-        network = read_model(file, for_decision=False)
+        network = read_model(file, settings["data"], for_decision=False)
     except InputError:  # of several outputs, the one that is meant may be identifiable only as the decision
-        network = read_model(file, for_decision=True)
+        network = read_model(file, settings["data"], for_decision=True)
     texts = texts_of(options_of(DataFile), settings)
     options = DataFile.from_texts(texts)
     opened = examples.open_data(settings["data"], options, network)
