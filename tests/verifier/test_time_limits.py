@@ -226,7 +226,7 @@ def test_time_outside_the_limit_is_not_taken_from_the_certificate(monkeypatch):
 
 @pytest.mark.slow
 def test_the_time_that_a_file_takes_to_come_counts(tmp_path, capsys):
-    model = chain(([[1.0]], [0.0]), "Sin", ([[1.0]], [0.0]))
+    model = chain(([[1.0]], [0.0]), "Asinh", ([[1.0]], [0.0]))
     (tmp_path / "wave.onnx").write_bytes(model.SerializeToString())
     os.mkfifo(pipe := tmp_path / "rows.csv")
 

@@ -16,7 +16,7 @@ def folder(tmp_path, monkeypatch):
     (home := tmp_path / "home").mkdir()
     monkeypatch.chdir(home)
     onnx.save(chain(([[2, 0], [0, 2]], [0, 0])), "double.onnx")
-    onnx.save(chain(([[1]], [0]), "Sin"), "wave.onnx")
+    onnx.save(chain(([[1]], [0]), "Asinh"), "wave.onnx")
     declarations = "".join(f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0", "Y_1"))
     box = "".join(f"(assert (>= X_{i} 0)) (assert (<= X_{i} 1))" for i in (0, 1))
     Path("high.vnnlib").write_text(f"{declarations} {box} (assert (>= Y_0 3))")

@@ -150,7 +150,7 @@ def test_a_sampler_is_no_obstacle_to_a_proof_but_cannot_be_drawn_from():
 
 
 def test_a_model_outside_the_ir_is_sampled_afresh_as_it_runs():
-    found = checked(verifier.verify, chain(([[1.0]], [0.0]), "Sin"), eps=0.1, k=2, delta=0.1, inputs=UNIT)
+    found = checked(verifier.verify, chain(([[1.0]], [0.0]), "Asinh"), eps=0.1, k=2, delta=0.1, inputs=UNIT)
     assert (summary(found), found.function) == (("confirmed", "holds", "statistical"), "file")
     assert found.claims[0].draws
 

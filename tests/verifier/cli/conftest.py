@@ -17,7 +17,7 @@ MODELS = {
     "ramp": ([[1]], ["Relu"]),  # flat below 0, slope 1 above
     "wide": (np.eye(20).tolist(), []),
     "classes": ([[1, -1], [0, 0]], ["Relu", "Softmax"]),
-    "wave": ([[1]], ["Sin"]),  # outside the IR
+    "wave": ([[1]], ["Asinh"]),  # outside the IR
 }
 
 

@@ -31,7 +31,7 @@ def test_in_words(verify):
 def test_a_model_outside_the_ir_says_why_and_what_follows(verify):
     status, out, _ = verify("inspect wave.onnx")
     assert status == 0
-    assert "outside IR  Sin" in out
+    assert "outside IR  Asinh" in out
     assert "nothing can be proved to hold" in out
 
 

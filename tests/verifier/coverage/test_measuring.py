@@ -41,7 +41,7 @@ def convolutional(outputs="float y", last="Identity"):
     return build(body, "float[N,1,6,6] x", outputs, k=weights(3, 1, 3, 3), b=weights(3) - 4, w=weights(12, 4))
 
 
-@pytest.mark.parametrize("last", ["Identity", "Sin"])
+@pytest.mark.parametrize("last", ["Identity", "Asinh"])
 @pytest.mark.parametrize("options", [{}, {"threshold": 0.05}, {"scaled": False}, {"per_position": True}])
 def test_channels_equal_brute_force_in_and_outside_the_ir(options, last):
     rows = weights(9, 1, 6, 6)

@@ -154,11 +154,11 @@ def test_logits_and_their_softmax_have_the_same_states():
 
 
 def test_a_model_outside_the_ir_gets_witnesses_and_no_proof():
-    model = build("a = MatMul(x, w)  s = Sin(a)  y = MatMul(s, w)", w=weights(4, 4))
+    model = build("a = MatMul(x, w)  s = Asinh(a)  y = MatMul(s, w)", w=weights(4, 4))
     result = measure_coverage(model, weights(2, 4).clip(-1, 1), prove=True, bounds=(-1, 1))
     assert (result.reachable.ruled_out, result.reachable.stopped) == (0, "exhausted")
     assert result.reachable.witnessed > 0
-    assert "outside the IR, because of Sin" in result.notes[-1]
+    assert "outside the IR, because of Asinh" in result.notes[-1]
 
 
 def test_nothing_is_ruled_out_by_an_ir_that_misreads_the_range(monkeypatch):

@@ -217,7 +217,7 @@ def test_where_gradients_fail_the_solver_gives_the_input(monkeypatch):
 
 
 def test_a_model_outside_the_ir_is_searched_without_gradients():
-    model = build("a = MatMul(x, w)  s = Sin(a)  y = MatMul(s, w)", w=weights(4, 4))
+    model = build("a = MatMul(x, w)  s = Asinh(a)  y = MatMul(s, w)", w=weights(4, 4))
     result = generate_tests(model, weights(6, 4), max_change=0.5)
     changed = labels_of(model, result.inputs) != labels_of(model, weights(6, 4))
     assert finds_of(result).tolist() == changed.tolist()

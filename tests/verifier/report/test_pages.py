@@ -62,9 +62,9 @@ def test_a_page_leads_with_the_verdict_and_its_assumptions(answers, kind, headli
 
 
 def test_a_model_that_is_only_run_is_not_said_to_be_real_valued():
-    model = chain(([[1.0]], [0.0]), "Sin")
+    model = chain(([[1.0]], [0.0]), "Asinh")
     text = read(verifier.verify(model, k=2, eps=0.1, delta=0.1, workers=1)).text
-    assert "outside the IR (Sin" in text
+    assert "outside the IR (Asinh" in text
     assert "The file as it runs" in text
     assert "Real numbers" not in text
     assert "assumed uniform on [0, 1]" in text

@@ -69,8 +69,8 @@ def test_outputs_that_are_not_numbers_violate():
     ("k", "eps", "verdict"), [(3.5, 0.01, "holds"), (2, 0.01, "violated"), (2, 0, "violated")]
 )
 def test_a_graph_outside_the_ir_is_sampled_as_it_runs(k, eps, verdict):
-    result = verifier.verify(chain(([[3.0]], [0.0]), "Sin"), eps=eps, k=k, delta=0.1)
+    result = verifier.verify(chain(([[3.0]], [0.0]), "Asinh"), eps=eps, k=k, delta=0.1)
     assert (result.verdict, result.evidence) == (verdict, "statistical" if eps else "proof")
-    assert "Sin" in result.notes[0]
+    assert "Asinh" in result.notes[0]
     assert (result.function, result.arithmetic) == ("file", "float32")
     assert verdict == "holds" or not result.counterexample.confirmed

@@ -222,14 +222,14 @@ def test_a_step_that_float64_loses_is_never_taken_for_safe_in_the_real_function(
 
 
 def test_the_real_function_of_a_model_outside_the_ir_is_unknown_at_once():
-    result = verifier.verify(line("y = Sin(x)"), eps=0.1, k=2, delta=0.01, arithmetic="real")
+    result = verifier.verify(line("y = Asinh(x)"), eps=0.1, k=2, delta=0.01, arithmetic="real")
     assert (result.verdict, result.stopped, result.work.samples) == ("unknown", "exhausted", 0)
 
 
 @pytest.mark.parametrize("question", ["lipschitz", "spec", "worst case"])
 @pytest.mark.slow
 def test_no_advice_promises_a_proof_by_sampling(spec, question):
-    model, unsafe = line("y = Sin(x)"), spec(1, 1, 0, 1, "(>= Y_0 2)")
+    model, unsafe = line("y = Asinh(x)"), spec(1, 1, 0, 1, "(>= Y_0 2)")
     if question == "lipschitz":
         result = verifier.verify(model, eps=1e-9, k=2, delta=0.01, require="proof")
     else:
@@ -311,7 +311,7 @@ def test_a_slow_model_gets_all_the_draws_that_its_verdict_needs():
 @pytest.mark.parametrize("inputs", [verifier.Uniform(0, 1e-4), verifier.Normal(0, 1e-5)])
 @pytest.mark.slow
 def test_a_delta_far_above_the_inputs_spread_excuses_nothing(inputs):
-    model = line("s = Sin(x) y = Mul(s, five)", five=5.0)
+    model = line("s = Asinh(x) y = Mul(s, five)", five=5.0)
     result = verifier.verify(model, eps=1e-3, k=1, delta=1, inputs=inputs, certificate=True)
     assert result.verdict == "violated"
     assert result.probability.lower > 0.9

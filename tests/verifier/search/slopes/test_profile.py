@@ -85,8 +85,9 @@ def test_models_and_deltas_are_compared_on_the_same_pairs():
 
 
 def test_outside_the_ir_there_is_a_curve_and_no_bound():
-    (curve,) = verifier.profile(chain(([[1.0]], [0.0]), "Sin"), delta=1e-3, eps=[0.5, 0], timeout=4).curves
-    assert curve.thresholds[0].violated < np.cos(0.5) < curve.thresholds[0].k < 0.9
+    (curve,) = verifier.profile(chain(([[1.0]], [0.0]), "Asinh"), delta=1e-3, eps=[0.5, 0], timeout=4).curves
+    median = 1 / np.hypot(1, 0.5)  # of the slope, which the file may exceed by its tolerance for rounding
+    assert curve.thresholds[0].violated < median < curve.thresholds[0].k + 0.01 < 0.92
     assert (curve.lipschitz_bound, curve.thresholds[1].k) == (None, None)
 
 
@@ -99,7 +100,7 @@ def test_an_interrupted_profile_claims_nothing():
 
 @pytest.mark.slow
 def test_the_time_limit_that_a_note_names_is_enough():
-    model, asked = chain(([[1.0]], [0.0]), "Sin"), {"delta": 1e-2, "eps": 1e-5}
+    model, asked = chain(([[1.0]], [0.0]), "Asinh"), {"delta": 1e-2, "eps": 1e-5}
     (curve,) = verifier.profile(model, **asked, timeout=0.4).curves
     assert curve.thresholds[0].k is None
     limit = float(re.search(r"`--timeout (\d+)`", curve.notes[-1])[1])

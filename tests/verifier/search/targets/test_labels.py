@@ -130,7 +130,7 @@ DECISIONS = {
     "a threshold": (chain(([[2.0]], [0.0])), "threshold:1"),
     "a sigmoid": (chain(([[1.0]], [0.8862944]), "Sigmoid"), "threshold:0.8"),
     "a plateau at the threshold": (chain(([[1.0]], [-0.5]), "Relu"), "threshold:0"),
-    "outside the IR": (chain(([[1.0]], [-0.5]), "Sin"), "threshold:0"),
+    "outside the IR": (chain(([[1.0]], [-0.5]), "Asinh"), "threshold:0"),
 }
 
 

@@ -169,7 +169,7 @@ def test_overflow_is_a_violation(spec):
 
 
 def test_a_model_outside_the_ir_is_never_proved_to_hold(spec):
-    model = chain(([[1.0]], [0.0]), "Sin")
+    model = chain(([[1.0]], [0.0]), "Asinh")
     assert verifier.verify_spec(model, spec(1, 1, "(>= Y_0 2)"), timeout=0.5).verdict == "unknown"
     assert verifier.verify_spec(model, spec(1, 1, "(>= Y_0 2)"), eps=0.01).evidence == "statistical"
     found = verifier.verify_spec(model, spec(1, 1, "(>= Y_0 0.5)"))
