@@ -73,7 +73,7 @@ class BoxSampling:
         if graph is None or not self._has_program:
             return drawing + self._check.pair_seconds
         share = self._unskipped_share if law.around_rows and self._may_skip(graph, draws, law.parts) else 1.0
-        return drawing + priced(program_multiply_adds=share * graph.operations, program_entries=graph.entries)
+        return drawing + self._check.evaluator.program_seconds(share)
 
     def applies_to(self, strata: Draws) -> bool:
         law = self._law
@@ -152,7 +152,7 @@ class BoxSampling:
 
     def _may_skip(self, graph: Graph, draws: float, rows: int) -> bool:
         fits = self._law.parts * (graph.input_size + graph.entries) <= _MOST_SLOTS
-        return fits and draws >= _WORTH_BOUNDING * rows
+        return fits and self._check.evaluator.can_skip and draws >= _WORTH_BOUNDING * rows
 
     @cached_property
     def _unskipped_share(self) -> float:

@@ -144,6 +144,11 @@ class Question(ABC):
         """The ReLU-only graph in exact arithmetic, or None if there is none with rational constants."""
         return None if self.rectified is None else RationalGraph.of(self.rectified)
 
+    def typical_inputs(self) -> Array:
+        """Return a few inputs that are drawn from the distribution, and are the same on every call."""
+        pairs = self.law.draw_anywhere(64, np.random.default_rng(0))
+        return np.vstack([pairs.x, pairs.x_prime])
+
     def is_close(self, x: Array, x_prime: Array) -> bool:
         """Decide exactly whether one pair, of floats or rationals, is close and agrees on all fixed inputs."""
         step = (rational(x_prime) - rational(x)) / rational(self.units)

@@ -59,17 +59,19 @@ from verifier.engine.evaluation import Evaluator
 from verifier.engine.exact.preimage import preimage
 from verifier.engine.exact.rational import RationalGraph
 from verifier.engine.ibp import VALUES, enclose
-from verifier.engine.kernels.assembly import assembled_steps, needed_slots
+from verifier.engine.kernels.assembly import assembled, assembled_steps, needed_slots
 from verifier.engine.kernels.bounds import Kernel
 from verifier.engine.kernels.box_draws import BoxDraws
 from verifier.engine.kernels.lanes import LANES
 from verifier.engine.kernels.lowering import lowered
 from verifier.engine.kernels.screen import GRID, Screen
 from verifier.engine.rounding_errors import with_error
+from verifier.engine.running_errors import RunningErrors
 from verifier.engine.zonotopes import Twin, propagate
 
 RATIONAL = (*PIECEWISE_LINEAR, "convolution")
 COMPILED = (*RATIONAL, "root", "sigmoid", "tanh", *PRODUCTS)
+GATED = tuple(kind for kind in COMPILED if kind != "maximum")
 LAYERED = (*PIECEWISE_LINEAR, "root")
 
 
@@ -97,6 +99,18 @@ def evaluation(graph, boxes, rng, truth, *, compiled=False):
         # Without looking at the point, nothing says on which side of a jump it falls.
         assert np.isfinite(error).all() or any(isinstance(step.node, Staircase) for step in graph.steps)
         assert (abs(precise(evaluator(rows)[1]) - truth(x_prime)) <= precise(error)).all()
+
+    return claim
+
+
+def evaluation_with_weights(graph, boxes, rng, truth, *, compiled):
+    errors = RunningErrors(graph)
+    run = assembled(graph, errors) if compiled else errors
+
+    def claim(box, x, x_prime):
+        outputs, weights = np.split(run(x[None])[0], 2)
+        assert (errors.unit * weights < 1e-2 * (1 + abs(outputs))).all()
+        assert (abs(precise(outputs) - truth(x)) <= precise(errors.unit * weights)).all()
 
     return claim
 
@@ -395,6 +409,12 @@ TABLE = [
     Analysis("points drawn in boxes", "float64", "numba", drawn_evaluation, COMPILED),
     Analysis("points", "float64 with running errors", "numpy", running_error),
     Analysis("points", "float64 with running errors", "checker", checker_evaluation),
+    Analysis(
+        "points", "float64 with weights", "numpy", partial(evaluation_with_weights, compiled=False), GATED
+    ),
+    Analysis(
+        "points", "float64 with weights", "numba", partial(evaluation_with_weights, compiled=True), GATED
+    ),
     Analysis("points", "rational", "gmpy2", rationals, RATIONAL),
     Analysis("pairs", "float32", "numba", screen, LAYERED),
     Analysis("intervals", "float64", "numpy", intervals, unbounded=True),

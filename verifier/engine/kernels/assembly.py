@@ -29,6 +29,7 @@ from frontends.ir.graph import EVALUATION
 from frontends.ir.linear import LARGE_MATRIX
 from frontends.ir.windows import window_places
 from verifier.engine.ibp import VALUES
+from verifier.engine.running_errors import RunningErrors
 
 if TYPE_CHECKING:
     from verifier.engine.kernels.program import Program
@@ -61,23 +62,31 @@ def is_mostly_large_matrices(graph: Graph) -> bool:
     return 2 * sum(op.size * op.fan_in for op in large) > graph.operations
 
 
-def assembled(graph: Graph) -> "Program":
-    """Compile the first `assembled_steps(graph)` steps of the graph, which must be some, into a program."""
+def assembled(graph: Graph, errors: RunningErrors | None = None) -> "Program":
+    """Compile the first `assembled_steps(graph)` steps of the graph, which must be some, into a program.
+
+    With `errors`, it also returns the weight of each output, and cannot skip neurons.
+    """
     from verifier.engine.kernels.program import Program
 
     count, program = assembled_steps(graph), Program(graph.input_size)
     steps, slots = graph.steps[:count], [np.arange(1, 1 + graph.input_size)]
-    floored = _fused_sums(graph)
+    floored, weights = _fused_sums(graph), []
+    if errors is not None:
+        weights, ones = [program.fresh(graph.input_size)], np.ones(graph.input_size)
+        program.bend(weights[0], slots[0], 0 * ones, -ones, ones)
     for value, step in enumerate(steps, 1):
         sources = [slots[source] for source in step.sources]
         if step.sources[0] in floored:
             slots.append(sources[0])
         elif value not in floored and _is_copy(step.node):  # the slots that it would copy serve in its place
-            slots.append(step.node(*(1.0 * each[None] for each in sources))[0].astype(int))
+            slots.append(_copied(step.node, sources))
         else:
             slots.append(program.fresh(step.node.size))
             _emit(program, step.node, slots[-1], sources, 0.0 if value in floored else -np.inf)
-    program.finish(slots[-1])
+        if errors is not None:
+            weights.append(_weights(program, errors, step, slots, weights))
+    program.finish(slots[-1] if errors is None else program.recycle(np.append(slots[-1], weights[-1])))
     program(np.zeros((0, graph.input_size)))  # compiles, or loads from the cache
     return program
 
@@ -144,7 +153,7 @@ def _compiles(node: Node) -> bool:
 def _is_copy(node: Node) -> bool:
     if not (isinstance(node, Affine) and node.is_entrywise) or node.bias.any():
         return False
-    return all(np.isin(operator.weights, (0, 1)).all() for operator in node.operators)
+    return all(((operator.weights == 0) | (operator.weights == 1)).all() for operator in node.operators)
 
 
 def _is_filters(node: Node) -> bool:
@@ -180,16 +189,41 @@ def _emit(program: "Program", node: Node, targets: Array, sources: list[Array], 
             program.largest(targets, sources[0][node.groups])
         case Smooth():
             program.squash(targets, sources[0], *_SQUASHES[node.function])
-        case Product(blocks, rows, inner, columns):
-            left, right = (
-                sources[0].reshape(blocks, rows, 1, inner),
-                sources[1].reshape(blocks, 1, inner, columns),
-            )
-            program.products(
-                targets, *(each.reshape(-1, inner) for each in np.broadcast_arrays(left, right.mT))
-            )
+        case Product():
+            program.products(targets, *_terms(node, *sources))
         case _:
             raise TypeError(f"no program is known for {type(node).__name__}")
+
+
+def _weights(
+    program: "Program", errors: RunningErrors, step: Step, slots: list[Array], weights: list[Array]
+) -> Array:
+    """Append what computes the weights of the step that was emitted last, and return their slots."""
+    node, sources = step.node, [weights[source] for source in step.sources]
+    if _is_copy(node):
+        return _copied(node, sources)
+    targets = program.fresh(node.size)
+    if isinstance(node, Smooth):
+        program.squash_weights(targets, slots[-1], sources[0], errors.squash(node))
+    elif isinstance(node, Product):
+        factors = _terms(node, *(slots[source] for source in step.sources))
+        program.product_weights(targets, [*factors, *_terms(node, *sources)], errors.unit)
+    else:
+        _emit(program, errors.linear[node], targets, sources, -np.inf)
+    return targets
+
+
+def _copied(node: Node, sources: list[Array]) -> Array:
+    return node(*(1.0 * each[None] for each in sources))[0].astype(int)
+
+
+def _terms(node: Product, left: Array, right: Array) -> list[Array]:
+    """Arrange the slots of two factors with a row for each entry of their product, and a column for each term."""
+    rows, columns = (
+        left.reshape(node.blocks, -1, 1, node.inner),
+        right.reshape(node.blocks, 1, node.inner, -1).mT,
+    )
+    return [each.reshape(-1, node.inner) for each in np.broadcast_arrays(rows, columns)]
 
 
 def _sum(

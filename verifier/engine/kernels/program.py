@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from domains.rounding import Array
+from domains.rounding import TINY, Array
 from verifier.engine.kernels.batches import STREAMS
 from verifier.engine.kernels.box_draws import BoxDraws, draw_lanes
 from verifier.engine.kernels.compiler import compiled
@@ -17,6 +17,7 @@ from verifier.engine.kernels.lanes import (
     WIDE_REGISTERS,
     Lanes,
     aligned,
+    distance,
     every_double,
     is_all_zero,
     load,
@@ -27,7 +28,7 @@ from verifier.engine.kernels.lanes import (
 )
 from verifier.engine.kernels.logistic import logistic
 
-_FILTERS, _ROWS, _LARGEST, _BEND, _SQUASH, _PRODUCTS = range(6)
+_FILTERS, _ROWS, _LARGEST, _BEND, _SQUASH, _PRODUCTS, _SQUASH_WEIGHTS, _PRODUCT_WEIGHTS = range(8)
 _TOGETHER = 8 if WIDE_REGISTERS else 2  # filters at a time: with more, their sums no longer fit in registers
 _TERMS = 192  # terms of a sum at a time, few enough that their slots stay in the L1 cache
 _MOST_GROUPS = 8
@@ -53,7 +54,7 @@ class Program:
     """
 
     def __init__(self, inputs: int) -> None:
-        self.slots = 1 + inputs
+        self.slots = self._first = 1 + inputs
         """The number of memory slots in use. Slot 0 holds zero, and the inputs follow it."""
         self._steps: list[list[int]] = []
         self._places: list[Array] = [np.zeros(0, dtype=np.uint32)]
@@ -93,6 +94,43 @@ class Program:
     def products(self, targets: Array, left: Array, right: Array) -> None:
         """Append a step that sets slot `targets[p]` to the sum over j of slot `left[p, j]` * slot `right[p, j]`."""
         self._add(_PRODUCTS, targets[:, None], np.hstack([left, right]), -np.inf, np.zeros(0), None)
+
+    def squash_weights(
+        self, targets: Array, results: Array, weights: Array, terms: tuple[float, ...]
+    ) -> None:
+        """Append `RunningErrors`' rule for an activation, given its results and the weights of its arguments."""
+        self._add(
+            _SQUASH_WEIGHTS,
+            targets[:, None],
+            np.column_stack([results, weights]),
+            -np.inf,
+            np.array(terms),
+            None,
+        )
+
+    def product_weights(self, targets: Array, factors: list[Array], unit: float) -> None:
+        """Append its rule for `products`. `factors` holds the left and the right slots, and then their weights'."""
+        self._add(_PRODUCT_WEIGHTS, targets[:, None], np.hstack(factors), -np.inf, np.array([unit]), None)
+
+    def recycle(self, kept: Array) -> Array:
+        """Reuse each slot once it has been read for the last time, so that a deep program stays in the CPU's cache.
+
+        Return the new numbers of the slots `kept`, which stay intact. Slots then no longer name neurons.
+        """
+        slots = [places // DOUBLE_LANES for places in self._places[1:]]
+        last, names = np.zeros(self.slots, int), np.full(self.slots, -1)
+        for step, own in enumerate(slots):
+            last[own] = step
+        last[0] = last[kept] = len(slots)
+        names[: self._first], self.slots = np.arange(self._first), self._first
+        free: list[int] = []
+        for step, own in enumerate(map(np.unique, slots)):
+            new = own[names[own] < 0]
+            free[:0] = self.fresh(max(0, len(new) - len(free))).tolist()
+            names[new], free[len(free) - len(new) :] = free[len(free) - len(new) :], []
+            self._places[1 + step] = (DOUBLE_LANES * names[slots[step]]).astype(np.uint32)
+            free += names[own[last[own] == step]].tolist()
+        return np.asarray(names[kept])
 
     def finish(self, outputs: Array) -> None:
         places, numbers = np.concatenate(self._places), np.concatenate(self._numbers)
@@ -343,6 +381,25 @@ def _entries(
             value = every_double(0)
             for j in range(sources, sources + terms // 2):
                 value = multiply_add(load(memory, places[j]), load(memory, places[j + terms // 2]), value)
+        elif kind == _SQUASH_WEIGHTS:
+            weight = load(memory, places[sources + 1])
+            slope = multiply_add(every_double(numbers[3]), value, every_double(numbers[2]))
+            slope = multiply_add(
+                slope, value, multiply_add(every_double(numbers[4]), weight, every_double(numbers[1]))
+            )
+            value = multiply_add(slope, weight, every_double(numbers[5]))
+        elif kind == _PRODUCT_WEIGHTS:
+            value, inner, zero = every_double(TINY), terms // 4, every_double(0)
+            for j in range(sources, sources + inner):
+                left, right = (
+                    distance(load(memory, places[j]), zero),
+                    distance(load(memory, places[j + inner]), zero),
+                )
+                weight = load(memory, places[j + 3 * inner])
+                right = multiply_add(every_double(numbers[1]), weight, right)
+                value = multiply_add(
+                    left, weight, multiply_add(load(memory, places[j + 2 * inner]), right, value)
+                )
         else:
             at = 1 + 5 * position
             side = multiply_add(every_double(1), value, every_double(numbers[at]))

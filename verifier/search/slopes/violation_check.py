@@ -32,7 +32,10 @@ class RatioCheck(ViolationCheck):
         self._units = question.units if (question.units != 1).any() else np.zeros(0)
         self._lengths: Callable[[Array, Array], Array] = self._numpy_lengths
         assert question.graph is not None
-        self._graph, self.evaluator = question.graph, Evaluator(question.graph, question.law.support)
+        self._graph, self.evaluator = (
+            question.graph,
+            Evaluator(question.graph, question.law.support, question.typical_inputs),
+        )
         self.pair_seconds = 2 * self.evaluator.row_seconds
         self._passes = 5  # over each step's entries, to measure its length
 

@@ -45,7 +45,7 @@ class Reader:
     def __init__(self, question: Question) -> None:
         assert question.graph is not None
         self._question, self._graph = question, question.graph
-        self.evaluator = Evaluator(question.graph, question.law.support)
+        self.evaluator = Evaluator(question.graph, question.law.support, question.typical_inputs)
 
     @property
     def point_seconds(self) -> float:
