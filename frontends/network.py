@@ -64,6 +64,17 @@ class Runtime(Protocol):
         """Describe a node where the IR (outputs `read`) and onnxruntime (`run`) differ on the rows, or return None."""
 
 
+class Executions(Protocol):
+    """Gives the graph for `--arithmetic deployed` that goes with the graph `real`."""
+
+    @property
+    def real(self) -> Graph: ...
+
+    @property
+    def graph(self) -> Graph | str:
+        """A graph that holds every execution of the file, or else the operators that have no model of rounding."""
+
+
 @dataclass(frozen=True)
 class OwnDecision:
     """The output of an ONNX model that gives its predicted label or action directly, as opposed to scores."""
@@ -87,6 +98,8 @@ class Network:
     _runtime: Runtime
     _layering: Callable[[], Layering] | None = None
     """Computes the model's layers on each call. None in a copy that was sent to a worker."""
+    _deployment: Executions | None = None
+    """None if the model is outside the IR, and in a copy that was sent to a worker."""
     _decision: OwnDecision | None = None
     """The model's own label output, if it has one and was loaded with `for_decision`."""
     _for_decision: "Callable[[], Network] | None" = None

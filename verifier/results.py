@@ -14,13 +14,16 @@ ASSUMED = "No distribution was given, so every input was assumed uniform on [0, 
 Verdict = Literal["holds", "violated", "unknown"]
 Evidence = Literal["proof", "statistical"]
 Stop = Literal["settled", "timeout", "interrupted", "exhausted"]
-Arithmetic = Literal["auto", "real"]
-Function = Literal["real", "file"]
-"""What a verdict is about: the network in exact real arithmetic, or the ONNX file as onnxruntime runs it."""
+Arithmetic = Literal["auto", "real", "deployed"]
+Function = Literal["real", "file", "deployed"]
+"""What a verdict is about: exact real arithmetic, the ONNX file as onnxruntime runs it, or every execution of it."""
 CheckOutcome = Literal["confirmed", "refuted", "inconclusive"]
 
 ENCLOSED = "enclosed"
 """The value of `Result.arithmetic` for a verdict about the network in exact real arithmetic."""
+
+DEPLOYED = "deployed"
+"""The value of `Result.arithmetic` for a verdict about the file's own types, in every order of summation."""
 
 
 @dataclass(frozen=True)
@@ -204,7 +207,7 @@ class Result:
     question: Mapping[str, Any]
     model: Mapping[str, Any]
     arithmetic: str
-    """`enclosed` for a verdict in exact real arithmetic. For one about the ONNX file, its float type's name."""
+    """`enclosed` for exact real arithmetic, `deployed` for every execution, or the float type that onnxruntime ran."""
     seed: int
     work: Work
     versions: Mapping[str, str]
@@ -221,6 +224,8 @@ class Result:
     """The bounds on p at up to a few hundred times during the search, the last of them at its end."""
     certificate: str | None = field(default=None, repr=False, compare=False)
     """If asked for, the text of a certificate that `check` can confirm."""
+    covers_deployed: bool = False
+    """Whether a `holds` is also true of the file's own types, in every order of summation."""
 
     def __bool__(self) -> bool:
         """Return True only if the verdict is `holds`, so that `assert result` fails otherwise."""
@@ -452,7 +457,7 @@ def as_json(result: object, *left_out: str) -> str:
 
 
 def function_of(arithmetic: str) -> Function:
-    return "real" if arithmetic == ENCLOSED else "file"
+    return "real" if arithmetic == ENCLOSED else "deployed" if arithmetic == DEPLOYED else "file"
 
 
 def _plain(value: Any) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from frontends.ir.nodes import (
     Softmax,
     Staircase,
 )
+from frontends.ir.rounding import Rounding
 from frontends.ir.windows import Axis
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Maximum",
     "Node",
     "Product",
+    "Rounding",
     "Rules",
     "Scale",
     "Shape",

@@ -154,7 +154,7 @@ class Graph:
     def backward(
         self,
         seeds: Mapping[int, Value],
-        rules: Rules[Sequence[Value]],
+        rules: Rules[Sequence[Value | None]],
         known: Sequence[Any],
         add: Callable[[Value, Value], Value] = operator.add,
     ) -> Iterator[tuple[int, Value]]:
@@ -162,7 +162,7 @@ class Graph:
 
         `seeds` and `known` are indexed by value number. The function that `rules` has for a node's type is called with
         the node, the cotangent of its result, and `known` of each value that it reads. It returns a cotangent for each
-        of those values. This method yields (value number, sum of its cotangents), from last to first.
+        of those values, or None. This method yields (value number, sum of its cotangents), from last to first.
         """
         pending = dict(seeds)
         for number in range(max(seeds), INPUT, -1):
@@ -171,7 +171,8 @@ class Graph:
                 yield number, total
                 parts = _rule(rules, step.node)(step.node, total, *(known[source] for source in step.sources))
                 for source, part in zip(step.sources, parts, strict=True):
-                    pending[source] = add(pending[source], part) if source in pending else part
+                    if part is not None:
+                        pending[source] = add(pending[source], part) if source in pending else part
         yield INPUT, pending[INPUT]
 
     @cached_property

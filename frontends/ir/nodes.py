@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from frontends.ir.arrays import Array, Shape, columns, like, namespace
 from frontends.ir.linear import Diagonal, Gather, Linear
+from frontends.ir.rounding import Rounding
 from frontends.ir.smooth import FUNCTIONS, SmoothFunction, power
 
 
@@ -277,4 +278,4 @@ class Softmax(_Node):
 
 Curved = Smooth | Staircase | Product | Softmax
 Elementwise = Hinge | Smooth | Staircase
-Node = Affine | Scale | Hinge | Maximum | Curved
+Node = Affine | Scale | Hinge | Maximum | Curved | Rounding

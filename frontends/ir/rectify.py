@@ -17,6 +17,7 @@ from frontends.ir import (
     Hinge,
     Linear,
     Maximum,
+    Rounding,
     Scale,
     Shape,
     Step,
@@ -93,7 +94,9 @@ def _rewritten(graph: Graph, most_members: int) -> Graph:
             best = combination(zero, (one, best), (one, excess))
         return best
 
-    kept: dict[type, Any] = dict.fromkeys((Affine, Scale, *get_args(Curved)), builder.copying(graph))
+    kept: dict[type, Any] = dict.fromkeys(
+        (Affine, Scale, Rounding, *get_args(Curved)), builder.copying(graph)
+    )
     return builder.graph(graph.forward(INPUT, kept | {Hinge: hinge, Maximum: maximum}))
 
 

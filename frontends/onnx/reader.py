@@ -16,6 +16,7 @@ from frontends.network import Head, Network, OwnDecision, Port
 from frontends.onnx import cleanup, decisions, graphs
 from frontends.onnx.batches import one_example
 from frontends.onnx.decisions import LabelOutput
+from frontends.onnx.deployed import Deployment
 from frontends.onnx.files import ModelFile, Source, name_of, read_file
 from frontends.onnx.inputs import read_inputs
 from frontends.onnx.limits import UnsupportedError
@@ -113,6 +114,7 @@ def _read(
         _graph=graph,
         _runtime=runtime,
         _layering=partial(read_layering, scoring, inputs, selection, graph is not None),
+        _deployment=graph and Deployment(graph, scoring, inputs, selection, label, runtime.precision),
         _decision=None if label is None else OwnDecision(label.name, label.rule),
         _for_decision=partial(_named, file, name, requests, head, True) if labels and not decides else None,
         _unsupported=unsupported,

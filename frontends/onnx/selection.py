@@ -25,13 +25,17 @@ class Selection:
 
     def graph(self, translation: Translation, kept: Collection[str] = ()) -> Graph:
         """Return the IR graph that computes the chosen entries. Steps whose names are `kept` are not fused away."""
+        return guarded(fuse(self.unfused(translation), kept))
+
+    def unfused(self, translation: Translation) -> Graph:
+        """Return the steps that compute the chosen entries, as they were translated."""
         builder, parts = translation.builder, []
         for choice, port in zip(self.choices, self.ports, strict=True):
             x = lift(builder, translation.tensors[choice.tensor])
             if choice.add_softmax:
                 x = x.flat.then(Softmax(x.size, x.size), x.shape)
             parts.append(x.view(x.places.ravel()[_entries(port)]))
-        return guarded(fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value), kept))
+        return builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value)
 
     def chosen(self, tensors: Tensors) -> Array:
         """Return the chosen entries of onnxruntime's outputs, as a (rows, entries) array of float64."""

@@ -185,6 +185,7 @@ def _combined(
         replay=reduce(add, replays) if replays and arithmetic == ENCLOSED else None,
         work=replace(sum((row.work for row in rows), Work()), seconds=clock.elapsed),
         regions=None,
+        covers_deployed=not missing and all(outcome.covers_deployed for outcome in outcomes),
         counterexample=violated[0].counterexample if violated else None,
         counterexamples=_all_arrays(outcomes, settings.counterexamples),
     )

@@ -49,6 +49,7 @@ def result(
         counterexamples=outcome.counterexamples,
         regions=outcome.regions,
         history=outcome.history,
+        covers_deployed=outcome.covers_deployed,
     )
 
 

@@ -66,4 +66,6 @@ def _record(job: Job, row: JobResult) -> dict[str, Any]:
         **{name: settings.get(name) for name in ("model", "specification", "eps", "k", "delta")},
         "command_line": shlex.join(["verify", *row.arguments]),
         "schema": SCHEMA,
+        "function": result.get("function"),
+        "covers_deployed": str(result["covers_deployed"]).lower() if "covers_deployed" in result else None,
     }

@@ -24,7 +24,7 @@ _TRIAL_ROWS = 2048
 def packed_question(question: Question, settings: Settings) -> bytes:
     """Pickle the question. Raise InputError if its distribution cannot be pickled or has its own random state."""
     file = io.BytesIO()
-    pickler = _QuestionPickler(file, runs_file=question.on_file)
+    pickler = _QuestionPickler(file, runs_file=question.on_file or question.is_deployed)
     try:
         pickler.dump((question, replace(settings, progress=None)))
     except (InputError, StoppedError, MemoryError):
@@ -79,6 +79,7 @@ class _QuestionPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, Network):  # only the client replays a pair of the real function
             runtime = value._runtime if self._runs_file else None
             bare = vars(value) | {"_runtime": runtime, "_layering": None, "_for_decision": None}
+            bare["_deployment"] = None
             return object.__new__, (Network,), bare
         return super().reducer_override(value)
 

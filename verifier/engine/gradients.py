@@ -1,6 +1,6 @@
 """Reverse-mode gradients of a graph, whose activations may be smoothed. They guide a search, and prove nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -16,6 +16,7 @@ from frontends.ir import (
     Maximum,
     Node,
     Product,
+    Rounding,
     Rules,
     Scale,
     Smooth,
@@ -145,7 +146,7 @@ def _through_softmax(node: Softmax, gradient: Array, source: Array) -> list[Arra
     return [(of_logs - shares * of_logs.sum(axis=1, keepdims=True)).reshape(source.shape)]
 
 
-_PRODUCTS: dict[type, Callable[..., list[Array]]] = {
+_PRODUCTS: dict[type, Callable[..., Sequence[Array | None]]] = {
     Affine: _through_affine,
     Scale: lambda node, gradient, _: [node(gradient)],
     Maximum: _through_maximum,
@@ -154,6 +155,7 @@ _PRODUCTS: dict[type, Callable[..., list[Array]]] = {
         node.to_right(gradient, left),
     ],
     Softmax: _through_softmax,
+    Rounding: lambda node, gradient, *_: [gradient, *[None] * len(node.paths)],
 }
 """The vector-Jacobian product of each type of node, other than the elementwise activations."""
 
@@ -170,5 +172,6 @@ _VARIANCES: Rules[Any] = {
         (node(left, np.ones_like(right)) + node(np.ones_like(left), right)) / 4
     ),
     Softmax: lambda _, variance: variance / 2,
+    Rounding: lambda _, variance, *operands: variance,
 }
 """Rules that estimate each value's variance as if its terms were independent. A sample would give 0 on a plateau."""

@@ -6,7 +6,19 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
-from frontends.ir import Affine, Graph, Hinge, Maximum, Product, Rules, Scale, Smooth, Softmax, Staircase
+from frontends.ir import (
+    Affine,
+    Graph,
+    Hinge,
+    Maximum,
+    Product,
+    Rounding,
+    Rules,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
 from verifier.engine.elementwise import image
 
@@ -48,6 +60,11 @@ def _affine(node: Affine, *boxes: Interval) -> Interval:
     return reduce(Interval.__add__, images, Interval.point(node.bias))
 
 
+def _rounding(node: Rounding, box: Interval, *operands: Interval) -> Interval:
+    radius = node.radius(*(each.magnitude for each in operands))
+    return box + Interval(-radius, radius)
+
+
 def _softmax(node: Softmax, box: Interval) -> Interval:
     if not node.log:
         return probabilities(node.width, box)
@@ -77,4 +94,5 @@ VALUES: Rules[Interval] = {
     Staircase: image,
     Product: product_range,
     Softmax: _softmax,
+    Rounding: _rounding,
 }

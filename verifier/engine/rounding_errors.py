@@ -7,7 +7,19 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, down, gamma, padded, up
-from frontends.ir import Affine, Graph, Hinge, Maximum, Node, Product, Scale, Smooth, Softmax, Staircase
+from frontends.ir import (
+    Affine,
+    Graph,
+    Hinge,
+    Maximum,
+    Node,
+    Product,
+    Rounding,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.ir.smooth import ALLOWANCE
 from verifier.engine.elementwise import slope_range
 from verifier.engine.ibp import VALUES
@@ -108,6 +120,11 @@ def _softmax(node: Softmax, result: Computed, source: Computed) -> Array:
     return padded(inherited + (ALLOWANCE + gamma(2 * node.width)) * (1 + result.size), 2)
 
 
+def _rounding(node: Rounding, _: Computed, source: Computed, *operands: Computed) -> Array:
+    """Here the error is the distance to the result of any execution."""
+    return padded(source.error + node.radius(*(up(each.size + each.error) for each in operands)), 2)
+
+
 _ERRORS: dict[type, Callable[..., Array]] = {
     Affine: _affine,
     Scale: _scale,
@@ -117,5 +134,6 @@ _ERRORS: dict[type, Callable[..., Array]] = {
     Staircase: _staircase,
     Product: _product,
     Softmax: _softmax,
+    Rounding: _rounding,
 }
 """The error bound for each type of node, from the node, its result (for the sizes alone) and its sources."""

@@ -15,7 +15,18 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
-from frontends.ir import Affine, Elementwise, Gather, Graph, Maximum, Node, Product, Scale, Softmax
+from frontends.ir import (
+    Affine,
+    Elementwise,
+    Gather,
+    Graph,
+    Maximum,
+    Node,
+    Product,
+    Rounding,
+    Scale,
+    Softmax,
+)
 from frontends.stopping import checkpoint
 from verifier.engine.elementwise import image, parallel_lines, slope_range
 from verifier.engine.ibp import VALUES, factor_range, probabilities, product_range
@@ -40,10 +51,12 @@ def propagate(
     start: Twin,
     observe: Observer = lambda *_: None,
     narrow: Callable[[Node, Twin, int], Twin] = lambda _node, argument, _position: argument,
+    rounding: Callable[..., Twin] | None = None,
 ) -> Twin:
     """Propagate two zonotopes through the graph: one for the values on a box, and one for f(x') - f(x) within it.
 
     `narrow` may tighten each argument of a nonlinear node, given with its position, by bounds known from elsewhere.
+    `rounding` replaces the rule for `Rounding` nodes.
     """
 
     def observed(rule: Callable[..., _Found]) -> Callable[..., Twin]:
@@ -57,7 +70,7 @@ def propagate(
         return apply
 
     rules = {kind: observed(rule) for kind, rule in _NONLINEAR.items()}
-    rules[Affine], rules[Scale] = _affine, _scale
+    rules |= {Affine: _affine, Scale: _scale, Rounding: rounding or rounded}
     with np.errstate(all="ignore"):
         return graph.forward(start, rules)
 
@@ -73,6 +86,14 @@ def _affine(node: Affine, *sources: Twin) -> Twin:
 def _scale(node: Scale, source: Twin) -> Twin:
     factor = factor_range(node)
     return Twin(source.value.scaled(factor), source.difference.scaled(factor))
+
+
+def rounded(node: Rounding, source: Twin, *operands: Twin, by_errors: bool = False) -> Twin:
+    """Rounding jumps, so it has no bound on its slope. With `by_errors`, the derivative is along the errors instead."""
+    radius = node.radius(*(each.value.bounds.magnitude for each in operands))
+    one, jump = np.ones(radius.shape), radius if by_errors else np.full(radius.shape, np.inf)
+    value = source.value.linearised(one, Interval(-radius, radius))
+    return Twin(value, source.difference.linearised(one, Interval(-jump, jump)))
 
 
 def _activation(node: Elementwise, source: Twin) -> tuple[Twin, Array]:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import gmpy2
+import numpy as np
 
-from frontends.ir import Graph, Smooth, Softmax
+from frontends.ir import Builder, Graph, Rounding, Smooth, Softmax
 from verifier.search.targets.clauses import Clause, Row
 
 _BITS = 256
@@ -24,6 +25,33 @@ def keeps_order(graph: Graph) -> bool:
 
 def before_last(graph: Graph) -> Graph:
     return graph.up_to(graph.steps[-1].sources[0])
+
+
+def before_rounded_softmax(graph: Graph) -> Graph | None:
+    """Replace a final Softmax and its rounding by an error in the logits that allows the same argmax, or return None.
+
+    Let each of n probabilities err by at most e. One that comes out largest is at least max - 2 e, where max >= 1 / n.
+    So its logit is within -log(1 - 2 n e) < 4 n e of the largest, if 2 n e <= 1 / 2. Errors of 2 n e cover that.
+    A LogSoftmax only shifts the logits, to results of magnitude at most 2 max |logit| + log n.
+    """
+    if len(graph.steps) < 3:
+        return None
+    last, rounded, guard = graph.steps[-3:]
+    softmax, error, value = last.node, rounded.node, len(graph.steps) - 2
+    if not (
+        isinstance(softmax, Softmax) and isinstance(error, Rounding) and isinstance(guard.node, Rounding)
+    ):
+        return None
+    in_turn = (rounded.sources[0], guard.sources[0]) == (value, value + 1)
+    factor = 1 if softmax.log else 2 * softmax.size
+    if not in_turn or softmax.width != softmax.size or factor * error.floor.max() > 1 / 2:
+        return None
+    builder, (logits,) = Builder(graph.input_shape, graph.steps[:-3]), last.sources
+    floor = factor * error.floor + error.spill * np.log(softmax.size + 1)
+    moved = builder.add(Rounding((None,), 0.0, floor, 2 * error.spill, error.limit / 4), logits, logits)
+    return builder.graph(
+        builder.add(guard.node, *(moved if each > value else each for each in guard.sources))
+    )
 
 
 def beyond_range(graph: Graph, value: Fraction) -> int:

@@ -1,21 +1,28 @@
 """The Lipschitz property of Mangal, Nori and Orso (2019): close inputs give outputs at most k times as far apart."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from frontends.ir import Graph, Scale
+from verifier.search.deployed_check import DeployedCheck
+from verifier.search.slopes import deployed, methods
 from verifier.search.slopes.file_check import FileRatioCheck
-from verifier.search.slopes.methods import start
 from verifier.search.slopes.question import SlopeQuestion
+from verifier.search.slopes.state import SlopeState
 from verifier.search.slopes.violation_check import RatioCheck
 from verifier.search.slopes.witness import RatioWitnesses
+from verifier.search.state import Means
 
 
 @dataclass(frozen=True, eq=False)
 class Lipschitz(SlopeQuestion):
-    start = start
+    allows_rounding = True
+
+    def start(self, means: Means) -> tuple[SlopeState, Iterator[None]]:
+        return (deployed if self.is_deployed else methods).start(self, means)
 
     @cached_property
     def graph(self) -> Graph | None:
@@ -25,6 +32,9 @@ class Lipschitz(SlopeQuestion):
             return graph
         return graph.then(Scale(np.ones(graph.output_size), self.output_units))
 
-    def checks(self) -> tuple[RatioCheck | FileRatioCheck, RatioWitnesses]:
+    def checks(self) -> tuple[RatioCheck | FileRatioCheck | DeployedCheck, RatioWitnesses]:
+        if self.is_deployed:
+            file = FileRatioCheck(on_file := replace(self, on_file=True))
+            return DeployedCheck(deployed.EveryRatioCheck(self, file), file), RatioWitnesses(on_file, file)
         check = FileRatioCheck(self) if self.graph is None else RatioCheck(self)
         return check, RatioWitnesses(self, check)

@@ -2,9 +2,9 @@
 
 With `--arithmetic auto`, a property holds if it holds in real arithmetic and test runs in onnxruntime do not refute it.
 A network that cannot be bounded is only sampled, in onnxruntime. With `--arithmetic real`, only real arithmetic counts.
+`deployed.py` has `--arithmetic deployed`.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from frontends.stopping import overtime
 from verifier.costs import priced
 from verifier.engine.clock import Clock, StoppedError
 from verifier.results import NOTHING_KNOWN, Counterexample, Probability, Stop
+from verifier.search.deployed import Search, decide_deployed, extended
 from verifier.search.loop import Outcome, Supervisor, before_search, search
 from verifier.search.partition import Draws
 from verifier.search.question import Question
@@ -22,8 +23,6 @@ from verifier.search.settings import Settings
 from verifier.search.state import State
 from verifier.search.verdict import CurrentVerdict
 from verifier.search.violation_check import CheckResults
-
-Search = Callable[[Question, Settings, Clock, Supervisor], Outcome]
 
 _FILE_ALPHA = 1 / 16  # the share of alpha for each of at most two searches on the file, beside the real one
 _FEWEST_DOUBTS = 16
@@ -36,6 +35,8 @@ _NO_SEARCH = "Leave out `--arithmetic real` to sample the file as it runs."
 
 def decide(question: Question, settings: Settings, clock: Clock, run: Search = search) -> Outcome:
     """Decide a property in real arithmetic, in onnxruntime or in both, as `settings` says. `run` makes each search."""
+    if settings.arithmetic == "deployed":
+        return decide_deployed(question, settings, clock, run)
     network = question.network
     if why := unenclosed(question, None):
         return _without_enclosures(question, settings, clock, run, why)
@@ -103,10 +104,11 @@ class _Replayed(Supervisor):
         replayer = self._replayer
         if rounding_first and self._on_file().reached.verdict != "holds":
             return self._of_file(self._on_file())
-        real = self._run(self._question, self._with_alpha(1 - 2 * _FILE_ALPHA), self._clock, self)
+        real = self._run(self._question, self._settings.with_alpha(1 - 2 * _FILE_ALPHA), self._clock, self)
         if self._is_lost:
             return _noted(self._on_file(), _sampled(TOO_DEEP))
         holds, is_worst_case = real.reached.verdict == "holds", self._question.eps == 0
+        covers = False
         if self._state is not None and (holds or (is_worst_case and real.reached.verdict == "unknown")):
             try:
                 replayer.complete(self._state)
@@ -115,6 +117,7 @@ class _Replayed(Supervisor):
                     return self._unreplayed(real, stop.reason)
             else:
                 with suppress(StoppedError):
+                    covers = self._covers_deployed(self._state)
                     replayer.finish(self._state)
             if why := unenclosed(self._question, replayer):
                 return _noted(self._on_file(), _sampled(why))
@@ -133,7 +136,8 @@ class _Replayed(Supervisor):
             summary = replace(
                 summary, draws=summary.draws + work.samples, violations=summary.violations + work.violations
             )
-        return replace(real, replay=summary, work=replace(real.work, seconds=self._clock.elapsed))
+        work = replace(real.work, seconds=self._clock.elapsed)
+        return replace(real, replay=summary, work=work, covers_deployed=covers and not summary.violations)
 
     def _unreplayed(self, real: Outcome, stopped: Stop) -> Outcome:
         note = (
@@ -177,14 +181,19 @@ class _Replayed(Supervisor):
 
     def _search_file(self, cells: Draws | None) -> Outcome:
         # A sample cannot settle a question that demands a proof, but it can keep that from holding.
-        settings = replace(self._with_alpha(_FILE_ALPHA), method="auto", needs_proof=False)
+        settings = replace(self._settings.with_alpha(_FILE_ALPHA), method="auto", needs_proof=False)
         seed = int(np.random.default_rng([settings.seed, 10, cells is None]).integers(2**63))
         supervisor = _FromReplay(self._replayer, cells)
         return self._run(self._replayer.question, replace(settings, seed=seed), self._clock, supervisor)
 
-    def _with_alpha(self, share: float) -> Settings:
-        confidence = 1 - (1 - self._settings.confidence) * share
-        return replace(self._settings, confidence=min(confidence, float(np.nextafter(1, 0))))
+    def _covers_deployed(self, state: State) -> bool:
+        """Whether a proof that nothing violates extends cheaply to every execution of the file."""
+        if not state.partition.is_empty or self._replayer.must_measure:
+            return False
+        covers, violation = extended(state)
+        if violation is not None:
+            state.witnesses.note(*violation)
+        return covers
 
     def _of_file(self, found: Outcome, real: Outcome | None = None) -> Outcome:
         """Return `found`, a violated or unknown outcome in onnxruntime, with a note on whether rounding is to blame."""

@@ -99,6 +99,10 @@ class Bounder(ABC):
         if self._compiles:
             self._load()
 
+    def without_kernel(self) -> None:
+        """Bound every box in NumPy, for a search that is too short to repay loading the compiler."""
+        self._compiles, self.box_seconds = False, self.zonotope_seconds(self._cap)
+
     def arguments(self, graph: Graph, box: Interval) -> Mapping[object, Interval]:
         """Bound the pre-activations of each nonlinear node on a box. `graph` may be a rewritten form of the network."""
         ranges: dict[object, Interval] = {}

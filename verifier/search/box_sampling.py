@@ -77,7 +77,7 @@ class BoxSampling:
 
     def applies_to(self, strata: Draws) -> bool:
         law = self._law
-        if not law.is_uniform_on_boxes or not isinstance(strata, Strata):
+        if not law.is_uniform_on_boxes or not isinstance(strata, Strata) or self._question.is_deployed:
             return False
         return strata.records is not None or law.around_rows or law.parts == 1
 

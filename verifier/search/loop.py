@@ -9,6 +9,7 @@ from frontends.stopping import overtime
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import Crew, workers
 from verifier.results import (
+    DEPLOYED,
     ENCLOSED,
     NOTHING_KNOWN,
     Counterexample,
@@ -51,6 +52,7 @@ class Outcome:
     replay: Replay | None = None
     tails: tuple[tuple[int, float], ...] = ()
     """Data rows or other components of the distribution, each with a proved bound on its share of p."""
+    covers_deployed: bool = False
 
 
 class Supervisor:
@@ -121,7 +123,7 @@ def before_search(stopped: Stop, settings: Settings, clock: Clock, what: str = "
         reached=CurrentVerdict("unknown", None, NOTHING_KNOWN),
         stopped=stopped,
         notes=(unprepared(stopped, what),),
-        arithmetic=ENCLOSED,
+        arithmetic=DEPLOYED if settings.arithmetic == "deployed" else ENCLOSED,
         work=Work(seconds=clock.elapsed),
         regions=(everything,) if settings.regions else None,
     )

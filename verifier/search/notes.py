@@ -18,7 +18,12 @@ _ENDINGS: dict[Stop, str] = {
 def notes(state: State, reached: CurrentVerdict, stopped: Stop) -> Iterator[str]:
     """Yield the caveats and advice for a result. `reached` is the verdict if statistical evidence is accepted."""
     sampler, noun, needs_proof = state.sampler, state.question.noun, state.settings.needs_proof
-    if sampler.doubtful and reached.evidence != "proof":
+    if sampler.doubtful and reached.evidence != "proof" and state.question.is_deployed:
+        yield (
+            f"{sampler.doubtful:,} of {sampler.samples:,} sampled {noun}s pass in onnxruntime, but may violate in "
+            "another order of summation; they count for the upper bound only."
+        )
+    elif sampler.doubtful and reached.evidence != "proof":
         yield (
             f"{sampler.doubtful:,} of {sampler.samples:,} sampled {noun}s were lost in rounding or overflow, or too "
             "close to a tie; they count for the upper bound only."
@@ -51,10 +56,12 @@ def _exhaustive_remedy(state: State, stopped: Stop) -> str:
         return "Sampling cannot show that nothing violates; with an eps it can bound the chance."
     if state.settings.method == "sampling":
         return "Sampling cannot show that nothing violates. Use the default method."
-    if state.proof_failed:
+    if state.proof_failed and not question.is_deployed:
         return "The answer hangs on a point that is irrational, or that the distribution cannot give."
     if stopped == "exhausted":
         return f"More time would not help. Try {question.easier}, or bound the chance with an eps."
+    if question.is_deployed:
+        return f"No exact analysis allows for rounding. More time or {question.easier} may help."
     if question.rational is None:
         reason = "The network is not piecewise linear with rational constants, so the search may never end"
         return (
@@ -77,7 +84,7 @@ def _remedy(state: State, reached: CurrentVerdict, stopped: Stop) -> str:
         return "z3 did not finish. Use the default method, which gives it only small pieces."
     if state.settings.needs_proof:
         return _remedy_for_proof(state, stopped)
-    if 2 * sampler.doubtful > sampler.samples and question.eps > 0:
+    if 2 * sampler.doubtful > sampler.samples and question.eps > 0 and not question.is_deployed:
         return (
             f"More time would not help, since most {noun}s cannot be judged. {question.clear_of_ties} Without "
             "`--arithmetic real`, the file would be sampled as it runs."

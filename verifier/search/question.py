@@ -39,7 +39,11 @@ class Question(ABC):
     """Whether no pair at all may violate. That is stronger than eps = 0, which ignores sets of probability 0."""
     on_file: bool = field(default=False, kw_only=True)
     """Whether the question is about the ONNX model as onnxruntime runs it, not the network in real arithmetic."""
+    deployed: Graph | None = field(default=None, kw_only=True)
+    """If the question is about every execution of the file, the graph with their rounding errors."""
 
+    allows_rounding: ClassVar[bool] = False
+    """Whether the property can be asked with `deployed`. It must then analyse `whole_graph`, and no other."""
     noun: ClassVar[str] = "pair"
     easier: ClassVar[str]
     """A phrase for messages that says what would make the question easier to prove, such as "a larger k"."""
@@ -66,7 +70,12 @@ class Question(ABC):
     @property
     def whole_graph(self) -> Graph | None:
         """The network's graph as parsed, with no layer added or removed. None if it is only run in onnxruntime."""
-        return None if self.on_file else self.network._graph
+        return None if self.on_file else self.deployed or self.network._graph
+
+    @property
+    def is_deployed(self) -> bool:
+        """Whether `graph` has `Rounding` nodes, and so stands for every execution of the file."""
+        return self.deployed is not None and not self.on_file
 
     def outputs(self, inputs: Array) -> Array:
         """Evaluate the network on `inputs`: by its parsed graph, or by onnxruntime if it is treated as a black box."""
@@ -142,7 +151,7 @@ class Question(ABC):
     @cached_property
     def rational(self) -> RationalGraph | None:
         """The ReLU-only graph in exact arithmetic, or None if there is none with rational constants."""
-        return None if self.rectified is None else RationalGraph.of(self.rectified)
+        return None if self.rectified is None or self.is_deployed else RationalGraph.of(self.rectified)
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
         """Decide exactly whether one pair, of floats or rationals, is close and agrees on all fixed inputs."""

@@ -1,7 +1,8 @@
 """The settings of a search."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import nextafter
 from typing import Literal
 
 from verifier.results import Arithmetic, Progress
@@ -25,3 +26,7 @@ class Settings:
     """Whether a `violated` result includes a description of where the property fails."""
     scheduler: str | None = None
     """The address of a Dask scheduler, whose workers then share the work."""
+
+    def with_alpha(self, share: float) -> "Settings":
+        """Return the settings for one of several searches, which gets this share of the chance of error."""
+        return replace(self, confidence=min(1 - (1 - self.confidence) * share, nextafter(1, 0)))

@@ -39,7 +39,8 @@ def has_many_inputs(question: Question) -> bool:
 
 def tail_components(question: Question) -> Components | None:
     """Return the components of the distribution if tail bounds on them suit the question, and else None."""
-    return question.law.components() if question.eps > _LEAST_EPS and not has_few_inputs(question) else None
+    suit = question.eps > _LEAST_EPS and not (has_few_inputs(question) or question.is_deployed)
+    return question.law.components() if suit else None
 
 
 def surprises(components: Components, parts: Array, eps: float) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any, Literal
 
+from frontends.errors import InputError
 from verifier.api.requests import shared
 from verifier.api.requests.base import Request
 from verifier.api.requests.options import File, Option, Section
@@ -59,6 +60,13 @@ class CheckRequest(Threads, Statistics, Analysis):
     seed: Annotated[
         int | None, replace(shared.SEED, help="Repeat an earlier check.", otherwise="a new one each time")
     ] = None
+
+    def check_together(self) -> None:
+        if self.arithmetic == "deployed":
+            raise InputError(
+                "a certificate is about the real function, so it cannot be checked with --arithmetic deployed; "
+                "ask the question again with that option"
+            )
 
 
 @dataclass(frozen=True, eq=False)

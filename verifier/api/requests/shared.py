@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
 
+from frontends.errors import InputError
 from verifier.api.requests import checks, parsing
 from verifier.api.requests.base import Request
 from verifier.api.requests.options import File, Keyword, Option, Options, Section
@@ -149,7 +150,8 @@ class Analysis(Request):
         Arithmetic,
         Option(
             "",
-            "auto also replays on the file as it runs; real asks about exact numbers alone.",
+            "auto also replays on the file as it runs; real asks about exact numbers alone; deployed proves it "
+            "for the file's own types, in every order of summation.",
             Section.EVIDENCE,
         ),
     ] = "auto"
@@ -194,6 +196,13 @@ class Verification(Search):
             python_help="Also make evidence that `check` can confirm, in the time that the search leaves.",
         ),
     ] = False
+
+    def check_together(self) -> None:
+        if self.certificate and self.arithmetic == "deployed":
+            raise InputError(
+                "a certificate is about the real function, and cannot show a verdict of --arithmetic deployed; "
+                "leave out one of the two"
+            )
 
     def curve(self) -> Search | None:
         """Return a request to measure violation probability against k for the report. None if the question has no k."""

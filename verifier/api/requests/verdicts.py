@@ -67,6 +67,7 @@ class RobustnessRequest(Verification, Statistics, Distance):
     ] = False
 
     def check_together(self) -> None:
+        super().check_together()
         _check_property(self)
         if self.property != "label" and self.k is None:
             raise MissingOptionError(
@@ -77,7 +78,7 @@ class RobustnessRequest(Verification, Statistics, Distance):
         return self.property == "label" and self.decision is None
 
     def curve(self) -> "ProfileRequest | None":
-        if self.property == "label":
+        if self.property == "label" or self.arithmetic == "deployed":
             return None
         return ProfileRequest(self.network, **self.values_for(ProfileRequest, eps=_CURVE_EPS))
 
@@ -167,6 +168,7 @@ class SpecRequest(Verification, Statistics):
     scheduler: shared.Scheduler = None
 
     def check_together(self) -> None:
+        super().check_together()
         if isinstance(self.inputs, DataFile) and self.inputs.bounds is not None:
             raise InputError(
                 "--bounds cuts the balls around rows, and here the rows are taken as they are; leave it out"
@@ -226,6 +228,11 @@ class ProfileRequest(Search, Statistics, Distance):
 
     def check_together(self) -> None:
         _check_property(self)
+        if self.arithmetic == "deployed":
+            raise InputError(
+                "a profile cannot be made with --arithmetic deployed; make it without, and then verify the k or "
+                "delta that it finds with --arithmetic deployed"
+            )
         if self.property != "label" and self.delta is None:
             raise MissingOptionError(
                 "delta", "no delta was given, which only the property 'label' can do without"

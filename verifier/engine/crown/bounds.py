@@ -7,7 +7,7 @@ The bounds are sound in floating point. Each step of a back-substitution errs by
 the sum of the magnitudes of its terms, and that much is subtracted from the lower bound.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from frontends.ir import (
     Maximum,
     Node,
     Product,
+    Rounding,
     Scale,
     Shape,
     Smooth,
@@ -109,6 +110,7 @@ class Crown:
         self.chosen: dict[Node, tuple[Line, Line]] = {}
         """Lines below and above a node's neurons, where a subclass has chosen them. A maximum needs them."""
         self.keeps_arrivals = False
+        self._radii: dict[Node, Array] = {}  # of a runtime's rounding errors
         self._sizes: list[Array] = []
         self._all_sizes: dict[int, Array] = {}  # for each box, the sum of the sizes up to a value
 
@@ -121,7 +123,7 @@ class Crown:
         """
         graph, earlier = self.graph, self.ranges
         self.ranges, self._sizes, self.relaxations, self.unstable, self.is_rough = [], [], {}, {}, False
-        nonlinear = [step for step in graph.steps if not isinstance(step.node, Affine | Scale)]
+        nonlinear = [step for step in graph.steps if not isinstance(step.node, Affine | Scale | Rounding)]
         of_relus = {step.sources[0] for step in nonlinear if isinstance(step.node, Hinge)}
         of_curves = {v for step in nonlinear if not isinstance(step.node, Hinge) for v in step.sources}
         of_curves -= _entrywise_images(graph, of_curves)
@@ -224,6 +226,9 @@ class Crown:
             return np.asarray(np.abs(node.bias) + sum(terms))
         if isinstance(node, Scale):
             return np.asarray(np.abs(node.factor) * sources[0].magnitude)
+        if isinstance(node, Rounding):
+            self._radii[node] = node.radius(*(each.magnitude for each in sources[1:]))
+            return np.asarray(sources[0].magnitude + self._radii[node])
         if isinstance(node, Product):
             self.products[node] = ProductRelaxation(node, *sources)
             return self.products[node].sizes
@@ -284,7 +289,11 @@ class Crown:
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
         is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
-        return is_large_box and all(isinstance(node, Affine | Scale) for node in nodes) and layers <= 1
+        return (
+            is_large_box
+            and all(isinstance(node, Affine | Scale | Rounding) for node in nodes)
+            and layers <= 1
+        )
 
     def _note_influence(self, forms: Forms) -> None:
         if self.graph.input_size <= _FEW_INPUTS:
@@ -336,6 +345,13 @@ class Crown:
             trace.seconds += priced(multiply_adds=8 * forms.coefficients.shape[1] * node.inner)
             return parts
 
+        def rounding(node: Rounding, forms: Forms, *_: Shape) -> list[Forms | None]:
+            # An overflow leaves nothing known, even of a form whose coefficients here are all 0.
+            is_lost = ~np.isfinite(self._radii[node]).all(axis=1)[forms.boxes]
+            constants.append(self.moved(np.where(is_lost, -np.inf, 0.0)))
+            constants.append(-forms.dot(self._radii[node], absolute=True))
+            return [forms, *[None] * len(node.paths)]
+
         def tuned(node: Node, forms: Forms, *_: Shape) -> list[Forms]:
             assert tuning is not None
             parts, constant = tuning.substituted(node, to_numpy(forms.coefficients), self._slack)
@@ -343,10 +359,11 @@ class Crown:
             return [Forms(self.moved(part), forms.boxes) for part in parts]
 
         seeds = {value: start}
-        rules: dict[type, Callable[..., list[Forms]]] = {
+        rules: dict[type, Callable[..., Sequence[Forms | None]]] = {
             Affine: affine,
             Scale: scale,
             Product: product,
+            Rounding: rounding,
             **dict.fromkeys(_RELAXED, relaxed),
         }
         if tuning is not None:

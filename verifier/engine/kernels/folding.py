@@ -23,6 +23,7 @@ class Packed(NamedTuple):
     sizes: Array
     layout: Array  # (layer, 4): its first row, its first source, and how many sources and neurons it has
     slack: float
+    noise: Array  # like `sizes`, for a runtime's rounding. It has no rows for the real function.
 
     @classmethod
     def of(cls, layers: list[Layer], inputs: int) -> "Packed":
@@ -34,16 +35,19 @@ class Packed(NamedTuple):
         starts = np.cumsum([0, *(len(layer.weights) + 1 for layer in layers[:-1])])
         shapes = [(layer.first, len(layer.weights), len(layer.bias)) for layer in layers]
         neurons = inputs + sum(len(layer.bias) for layer in layers[:-1])
+        noise = [layer.noise for layer in layers if layer.noise is not None]
         return cls(
             stacked([np.vstack([layer.weights, layer.bias]) for layer in layers]),
             stacked([np.vstack([layer.sizes, layer.bias_sizes]) for layer in layers]),
             np.column_stack([starts, shapes]).astype(np.int64),
             max(layer.slack for layer in layers) + gamma(4 * neurons + 16),
+            stacked(noise) if noise else np.zeros((0, width)),
         )
 
     def scratch(self, inputs: int, most_unstable: int) -> "State":
         relus, width = int(self.layout[:-1, 3].sum()), self.weights.shape[1]
         neurons, symbols = inputs + relus, 1 + inputs + min(relus, most_unstable)
+        drifting = relus if len(self.noise) else 0
         return State(
             forms=np.empty((neurons, symbols)),
             errors=np.empty((neurons, 2)),
@@ -59,7 +63,26 @@ class Packed(NamedTuple):
             sides=np.empty((symbols + 2, 2 * width)),
             pulls=np.empty((symbols, inputs)),
             influence=np.empty(inputs),
+            drift=Drift(
+                rows=np.empty((drifting, drifting)),
+                sums=np.empty((drifting, width)),
+                errors=np.empty((3, width)),
+                neurons=np.empty((neurons, 2)),
+                slots=np.empty(neurons, dtype=np.int64),
+            ),
         )
+
+
+class Drift(NamedTuple):
+    """Scratch arrays for `drift.py`, which has a noise symbol for the rounding error of each ReLU that is on."""
+
+    rows: Array  # (symbol, symbol): the drift of the neuron that each symbol belongs to
+    sums: Array  # (symbol, neuron of this layer): the drift that the layer inherits
+    errors: (
+        Array  # (3, neuron of this layer): its own error, its whole drift, and its form's error in float64
+    )
+    neurons: Array  # (neuron, 2): bounds on its magnitude and on its drift
+    slots: Array  # the symbol of each neuron that is on
 
 
 class State(NamedTuple):
@@ -79,6 +102,7 @@ class State(NamedTuple):
     sides: Array  # (symbol, 2 * neuron of `open_`): each form and its negation, during back-substitution
     pulls: Array  # (symbol, input): each input's share in the range of an unstable ReLU's argument
     influence: Array  # (input): the sum of `pulls` over the unstable ReLUs
+    drift: Drift
 
 
 OFF, ON = -1, 0

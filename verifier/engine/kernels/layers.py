@@ -16,6 +16,9 @@ import numpy as np
 from domains.norms import DUAL, Norm, length
 from domains.rounding import Array
 
+LARGEST = 2.0**40
+"""The bound on the inputs and the ReLUs' outputs, up to which a layer's `noise` is valid."""
+
 
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -31,6 +34,8 @@ class Layer:
     bias: Array
     bias_sizes: Array
     slack: float
+    noise: Array | None = None
+    """A runtime's rounding adds at most `|h[first : first + len(weights)]| @ noise[:-1] + noise[-1]` to the sums."""
 
 
 class Differences(NamedTuple):

@@ -1,16 +1,18 @@
 """Turns a small ReLU-only graph into the dense layers that the compiled kernels read."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from domains.rounding import TINY, Array, gamma, padded
-from frontends.ir import Affine, Convolution, Graph, Hinge, Scale
+from frontends.ir import Affine, Convolution, Graph, Hinge, Rounding, Scale
 from frontends.ir.rectify import relu_count
-from verifier.engine.kernels.layers import Layer
+from verifier.engine.kernels.layers import LARGEST, Layer
 
 _MOST_NEURONS = 4096
 _MOST_WEIGHTS = 1 << 23
+_MOST_ROUNDED = 1024  # ReLUs with a runtime's rounding, whose work and memory grow as the square of this
 
 
 class _Form(NamedTuple):
@@ -20,6 +22,8 @@ class _Form(NamedTuple):
     table: Array
     sizes: Array
     slack: float
+    noise: Array | None
+    """As `Layer.noise`."""
 
     def over(self, first: int, stop: int) -> "_Form":
         """Pad this affine map with zero coefficients so that it reads the neurons from `first` to `stop`."""
@@ -28,13 +32,21 @@ class _Form(NamedTuple):
         def extended(table: Array) -> Array:
             return np.vstack([np.pad(table[:-1], ((self.first - first, after), (0, 0))), table[-1]])
 
-        return _Form(first, extended(self.table), extended(self.sizes), self.slack)
+        noise = None if self.noise is None else extended(self.noise)
+        return _Form(first, extended(self.table), extended(self.sizes), self.slack, noise)
+
+    @property
+    def magnitudes(self) -> Array:
+        """A table that bounds the tensor's magnitudes as the runtime computes it, from those of h."""
+        return self.sizes if self.noise is None else padded(self.sizes + self.noise, 2)
 
 
 def fits_kernel(graph: Graph) -> bool:
     """Whether a ReLU-only graph is small enough for the dense kernels. One with a convolution never is."""
     small = max(graph.input_size + relu_count(graph), graph.width) <= _MOST_NEURONS
     dense = not any(isinstance(operator, Convolution) for operator in graph.operators)
+    if limits := [step.node.limit for step in graph.steps if isinstance(step.node, Rounding)]:
+        small &= relu_count(graph) <= _MOST_ROUNDED and min(limits) > LARGEST**2  # which float16 is not
     return small and dense and _rows(graph) * graph.width <= _MOST_WEIGHTS
 
 
@@ -45,53 +57,88 @@ def _rows(graph: Graph) -> int:
     def joined(_: object, *stretches: range) -> range:
         return range(min(each.start for each in stretches), max(each.stop for each in stretches))
 
+    def rounded(node: Rounding, source: range, *operands: range) -> range:
+        return joined(
+            node, source, *(each for each, path in zip(operands, node.paths, strict=True) if path is not None)
+        )
+
     def relu(node: Hinge, stretch: range) -> range:
         nonlocal neurons, rows
         neurons, rows = neurons + node.size, rows + len(stretch)
         return range(neurons - node.size, neurons)
 
-    last = graph.forward(range(neurons), {Affine: joined, Scale: joined, Hinge: relu})
+    last = graph.forward(range(neurons), {Affine: joined, Scale: joined, Hinge: relu, Rounding: rounded})
     return rows + len(last)
 
 
-def lowered(graph: Graph) -> list[Layer]:
-    """Return one dense layer for each ReLU node and one for the output, multiplying out the linear steps between."""
+def lowered(graph: Graph, *, with_noise: bool = False) -> list[Layer]:
+    """Return one dense layer for each ReLU node and one for the output, multiplying out the linear steps between.
+
+    A graph with `Rounding` nodes is refused unless `with_noise` says that the caller allows for `Layer.noise`.
+    """
+    rounds = with_noise and any(isinstance(step.node, Rounding) for step in graph.steps)
     layers: list[Layer] = []
     neurons = 0
 
     def fresh(size: int) -> _Form:
         nonlocal neurons
         neurons += size
-        return _Form(neurons - size, np.eye(size + 1, size), np.eye(size + 1, size), 0.0)
+        noise = np.zeros((size + 1, size)) if rounds else None
+        return _Form(neurons - size, np.eye(size + 1, size), np.eye(size + 1, size), 0.0, noise)
 
     def emit(form: _Form) -> None:
-        first, table, sizes, slack = form
-        layers.append(Layer(first, table[:-1], sizes[:-1], table[-1], sizes[-1], slack))
+        first, table, sizes, slack, noise = form
+        layers.append(Layer(first, table[:-1], sizes[:-1], table[-1], sizes[-1], slack, noise))
 
     def relu(node: Hinge, source: _Form) -> _Form:
         emit(source)
         return fresh(node.size)
 
+    rules: dict[type, Callable[..., _Form]] = {Affine: _affine, Scale: _scale, Hinge: relu}
     with np.errstate(all="ignore"):
-        emit(graph.forward(fresh(graph.input_size), {Affine: _affine, Scale: _scale, Hinge: relu}))
+        emit(graph.forward(fresh(graph.input_size), rules | {Rounding: _rounding} if rounds else rules))
     return layers
 
 
 def _affine(node: Affine, *sources: _Form) -> _Form:
-    first = min(source.first for source in sources)
-    stop = max(source.first + len(source.table) - 1 for source in sources)
+    first, stop = _span(*sources)
     table, sizes = np.zeros((2, stop - first + 1, node.size))
+    noise = None if sources[0].noise is None else np.zeros(table.shape)
     for operator, source in zip(node.operators, sources, strict=True):
         aligned = source.over(first, stop)
         table += operator(aligned.table)
         sizes += operator.absolute(aligned.sizes)
+        if noise is not None and aligned.noise is not None:
+            noise += padded(operator.absolute(aligned.noise), 2 * node.fan_in)
     table[-1] += node.bias
     sizes[-1] += np.abs(node.bias)
     # `padded` keeps each size above TINY, so that the relative slack covers underflow too.
     slack = max(source.slack for source in sources) + gamma(node.fan_in)
-    return _Form(first, table, padded(sizes, 2 * node.fan_in), slack)
+    return _Form(first, table, padded(sizes, 2 * node.fan_in), slack, noise)
 
 
 def _scale(node: Scale, source: _Form) -> _Form:
     sizes = padded(source.sizes * (np.abs(node.factor) + TINY), 8)
-    return _Form(source.first, source.table * node.factor, sizes, source.slack + gamma(5))
+    noise = None if source.noise is None else padded(source.noise * (np.abs(node.factor) + TINY), 8)
+    return _Form(source.first, source.table * node.factor, sizes, source.slack + gamma(5), noise)
+
+
+def _rounding(node: Rounding, source: _Form, *operands: _Form) -> _Form:
+    counted = [None if path is None else each for each, path in zip(operands, node.paths, strict=True)]
+    first, stop = _span(source, *filter(None, counted))
+    source, unused = source.over(first, stop), np.zeros((stop - first + 1, 0))
+    assert source.noise is not None
+    noise = source.noise + node.linear_part(
+        *(unused if each is None else each.over(first, stop).magnitudes for each in counted)
+    )
+    # No entry of h is above LARGEST, or else the kernel gives up.
+    largest = LARGEST * np.max(
+        [padded(each.magnitudes.sum(axis=0), _MOST_NEURONS).max() for each in operands]
+    )
+    noise[-1] += node.rest(largest)
+    return source._replace(noise=padded(noise, 4))
+
+
+def _span(*forms: _Form) -> tuple[int, int]:
+    """Return the first entry of h that any of the forms reads, and the one after the last."""
+    return min(form.first for form in forms), max(form.first + len(form.table) - 1 for form in forms)

@@ -7,6 +7,7 @@ import numpy as np
 
 from domains.rounding import TINY, Array
 from verifier.engine.kernels.compiler import compiled
+from verifier.engine.kernels.drift import add_drift, keep_drift, note_inputs
 from verifier.engine.kernels.folding import (
     DIFFERENCE_ERROR,
     DIFFERENCE_SIZE,
@@ -37,20 +38,28 @@ def propagate(
 
     Return (number of variables, multiply-adds used). The first is -1 if there are too many, or a value is too large.
     """
-    weights, sizes, layout, slack = network
+    weights, sizes, layout, slack, noise = network
     inputs = neurons = len(centre)
     count, work = name_inputs(centre, reach, scales, slack, state), 0
     state.influence[:] = 0.0
+    rounds, drifting = len(noise) > 0, 0
+    if rounds:
+        note_inputs(inputs, state)
+        count = count if norm == VALUES_ONLY else -1  # rounding jumps, so it has no bound on its slope
     for layer in range(len(layout)):
         if count < 0:
             break
         start, first, sources, width = layout[layer]
         work += fold_layer(weights, sizes, start, first, sources, count, slack, state)
+        if rounds:
+            work += add_drift(weights, sizes, noise, layout[layer], drifting, slack, state)
         if not bound_forms(width, count, slack, state):
             count = -1
         elif layer < len(layout) - 1:
             work += tighten(width, count, inputs, slack, state)
             count = _rectify(width, count, neurons, inputs, slack, norm, state)
+            if rounds and count > 0:
+                drifting = keep_drift(width, neurons, drifting, slack, state)
             neurons += width
     return count, work
 

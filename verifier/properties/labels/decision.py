@@ -54,6 +54,8 @@ class Decision:
 
     def moved_back(self, graph: Graph) -> tuple[Graph, "Decision"]:
         """Drop a final Softmax, sigmoid or tanh if possible. Return the graph, and a rule giving the same labels."""
+        if self.kind == "argmax" and (earlier := last_layer.before_rounded_softmax(graph)):
+            return earlier, self
         if not last_layer.keeps_order(graph):
             return graph, self
         if self.kind != "threshold":

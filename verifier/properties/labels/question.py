@@ -1,7 +1,7 @@
 """The property of label robustness: two close inputs must get the same label."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ from verifier.probability.distributions.law import Cells
 from verifier.properties.labels.checks import FileLabelCheck, LabelCheck
 from verifier.properties.labels.decision import Decision
 from verifier.properties.labels.witnesses import LabelWitnesses
+from verifier.search.deployed_check import DeployedCheck
 from verifier.search.question import WHOLE
 from verifier.search.targets.methods import start
 from verifier.search.targets.question import Depth, Goal, Reach
@@ -38,9 +39,13 @@ class Labels(Reach):
         "The outputs of those pairs are tied, or too nearly so for any arithmetic at hand."
     )
 
+    allows_rounding = True
     start = start
 
     def checks(self) -> tuple[ViolationCheck, LabelWitnesses]:
+        if self.is_deployed:
+            file, witnesses = replace(self, on_file=True).checks()
+            return DeployedCheck(LabelCheck(self), file), witnesses
         check = FileLabelCheck(self) if self.graph is None else LabelCheck(self)
         return check, LabelWitnesses(self, check)
 

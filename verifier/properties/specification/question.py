@@ -19,6 +19,7 @@ from verifier.properties.last_layer import moved_back
 from verifier.properties.specification import region
 from verifier.properties.specification.checks import FileUnsafeCheck, UnsafeCheck
 from verifier.properties.specification.witnesses import UnsafeWitnesses
+from verifier.search.deployed_check import DeployedCheck
 from verifier.search.targets.clauses import Clause, Row
 from verifier.search.targets.methods import start
 from verifier.search.targets.question import Depth, Goal, Reach
@@ -42,9 +43,13 @@ class Unsafe(Reach):
     )
 
     reaching_violates = True
+    allows_rounding = True
     start = start
 
     def checks(self) -> tuple[ViolationCheck, UnsafeWitnesses]:
+        if self.is_deployed:
+            file, witnesses = replace(self, on_file=True).checks()
+            return DeployedCheck(UnsafeCheck(self), file), witnesses
         check = FileUnsafeCheck(self) if self.graph is None else UnsafeCheck(self)
         return check, UnsafeWitnesses(self, check)
 

@@ -55,8 +55,12 @@ def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
             " A confidence is about one job. Over the whole batch, the chances of a wrong verdict add up."
         )
     parts = [part for each in given for part in (each.curves if isinstance(each, Profile) else [each])]
-    replays = ((part, part.replay if isinstance(part, Result) else part.replayed) for part in parts)
-    kinds = Counter(claims.arithmetic_in_words(part.function, bool(replay)) for part, replay in replays)
+    kinds = Counter(
+        claims.arithmetic_in_words(part.function, bool(part.replay), part.covers_deployed)
+        if isinstance(part, Result)
+        else claims.arithmetic_in_words(part.function, bool(part.replayed))
+        for part in parts
+    )
     arithmetic = [
         f"For {counted(count, 'result')}: " * (len(kinds) > 1) + words for words, count in kinds.items()
     ]

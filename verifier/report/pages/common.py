@@ -42,7 +42,10 @@ def around_verdict(
     facts += [("note", note) for note in result.notes]
     assumed: list[Entry] = [
         ("evidence", claims.evidence_in_words(result)),
-        ("arithmetic", claims.arithmetic_in_words(result.function, result.replay is not None)),
+        (
+            "arithmetic",
+            claims.arithmetic_in_words(result.function, result.replay is not None, result.covers_deployed),
+        ),
         *claims.assumed_facts(result.question),
         *model_facts(result.model),
     ]

@@ -48,13 +48,18 @@ def evidence_in_words(result: Result) -> str:
     return f"{unsettled} {confidence}" if has_bounds else unsettled
 
 
-def arithmetic_in_words(function: Function, replayed: bool) -> str:
+def arithmetic_in_words(function: Function, replayed: bool, covers_deployed: bool = False) -> str:
+    every = "in its own types, for every order of summation, with or without fused multiply-add"
+    if function == "deployed":
+        return f"Deployed: the file {every}."
     if function == "file":
         return (
             "The file as it runs: in its own types, in a default session of onnxruntime. It was sampled, and nothing "
             "is claimed of the real function, or of another runtime or processor."
         )
     real = "Real numbers: the exact function that the weights define, with bounds on all rounding."
+    if covers_deployed:
+        return f"{real} The proof also covers the file {every}."
     if replayed:
         return (
             f"{real} The file was also run by onnxruntime on some draws. That is a test of it, and no proof."

@@ -23,6 +23,8 @@ _HEADS = {
     ("softmax", True): "softmax: the outputs after a Softmax",
 }
 
+_EVERY_ORDER = "its own types, for every order of summation"
+
 
 def describe(result: Result) -> list[str]:
     return [headline(result), *entries(verdict_facts(result))]
@@ -41,9 +43,13 @@ def verdict_facts(result: Result) -> list[Entry]:
 
 
 def subject_in_words(result: Result) -> str:
-    """Say whether the verdict is about the network in real arithmetic or about the file as onnxruntime runs it."""
+    """Say whether the verdict is about real arithmetic, the file as onnxruntime runs it, or every execution of it."""
     if result.function == "file":
         return file_in_words(result.arithmetic)
+    if result.function == "deployed":
+        return f"the file in {_EVERY_ORDER}"
+    if result.covers_deployed:
+        return f"the real function; the proof also covers the file in {_EVERY_ORDER}"
     if (replay := result.replay) is None or result.verdict != "holds":
         caveat = ", with no replay on the file" if result.verdict == "holds" else ""
         return f"the real function that the weights define{caveat}"

@@ -22,7 +22,7 @@ class FileRatioCheck(FileCheck):
     _question: SlopeQuestion
 
     @cached_property
-    def _allowance(self) -> float:
+    def allowance(self) -> float:
         """A tolerance for rounding, added to |x' - x|. It is a small fraction of the longest distance likely drawn."""
         question = self._question
         pairs = question.law.draw_anywhere(_STEPS, np.random.default_rng(0))
@@ -60,4 +60,4 @@ class FileRatioCheck(FileCheck):
         question = self._question
         steps = self._runtime.rounded(x_prime) - self._runtime.rounded(x)
         steps = np.where(np.isfinite(steps), steps, x_prime - x)
-        return np.asarray(length(steps / question.units, question.norm) + self._allowance)
+        return np.asarray(length(steps / question.units, question.norm) + self.allowance)

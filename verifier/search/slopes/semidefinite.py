@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from domains.interval import Interval
 from frontends.ir import Graph
 from frontends.ir.rectify import with_relus
 from verifier.engine.lipsdp.branching import GainProof, falling_bounds
@@ -20,8 +21,16 @@ _QUICK_SECONDS = 2.0  # most proofs end by then, and one that does not may take 
 class SemidefiniteProof:
     """A strategy that tries to prove that no pair violates. If k is out of its reach, it mostly finds that at once."""
 
-    def __init__(self, state: SlopeState, sampling: Sampling) -> None:
-        self._state, self._sampling, self._graph = state, sampling, _suitable_graph(state.question)
+    def __init__(
+        self,
+        state: SlopeState,
+        sampling: Sampling,
+        real: SlopeQuestion | None = None,
+        box: Interval | None = None,
+    ) -> None:
+        """The slope to bound is that of `real` on `box`: by default, of the search's question on its support."""
+        self._state, self._sampling, self._graph = state, sampling, _suitable_graph(real or state.question)
+        self._box = state.question.law.support if box is None else box
         self._proof: GainProof | None = None
         self.first_seconds = 0.0 if self._graph is None else 2 * system_seconds(self._graph)
         """About the cost of the first step, in estimated seconds."""
@@ -40,7 +49,7 @@ class SemidefiniteProof:
         state, cost = self._state, 0.0
         if self._proof is None:
             assert self._graph is not None
-            self._proof = GainProof(_system(state.question, self._graph), state.question.k)
+            self._proof = GainProof(_system(state.question, self._graph, self._box), state.question.k)
             cost = system_seconds(self._graph) + self._proof.spent
         proof = self._proof
         spent, subproblems = proof.spent, proof.subproblems
@@ -65,7 +74,9 @@ class SemidefiniteProof:
 def semidefinite_bounds(question: SlopeQuestion, known: float, seconds: float) -> Iterator[float]:
     """Yield ever smaller Lipschitz bounds on the whole support, all below `known`, for up to an estimated `seconds`."""
     if (graph := _suitable_graph(question)) is not None and system_seconds(graph) < seconds:
-        yield from falling_bounds(_system(question, graph), known, seconds - system_seconds(graph))
+        yield from falling_bounds(
+            _system(question, graph, question.law.support), known, seconds - system_seconds(graph)
+        )
 
 
 def _suitable_graph(question: SlopeQuestion) -> Graph | None:
@@ -74,5 +85,5 @@ def _suitable_graph(question: SlopeQuestion) -> Graph | None:
     return graph if suits(graph, question.step_scales) else None
 
 
-def _system(question: SlopeQuestion, graph: Graph) -> System:
-    return system_on(graph, question.law.support, question.step_scales, question.norm)
+def _system(question: SlopeQuestion, graph: Graph, box: Interval) -> System:
+    return system_on(graph, box, question.step_scales, question.norm)

@@ -46,7 +46,7 @@ class ValueBounder(Bounder):
 
             Kernel(lowered(Graph((1,))), 1).lower_bounds(*np.zeros((2, 0, 1)))  # compiles, or loads the cache
             return lru_cache(_KEPT_KERNELS)(
-                lambda target: Kernel(lowered(target.after(graph)), graph.input_size)
+                lambda target: Kernel(lowered(target.after(graph), with_noise=True), graph.input_size)
             )
 
         return self.workers.compiled(load)

@@ -1,6 +1,7 @@
 """Computes a discrete function of the outputs, such as a label, using slower arithmetic where rounding hides it."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -11,7 +12,9 @@ from domains.exact import rational
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Graph
+from frontends.ir.rectify import with_relus
 from verifier.costs import priced
+from verifier.engine.drift import executions, executions_seconds
 from verifier.engine.evaluation import Evaluator
 from verifier.engine.ibp import enclose
 from verifier.engine.rounding_errors import with_error
@@ -80,6 +83,10 @@ class Reader:
         exact = rational(points)
         return rule(exact, Interval.point(self._question.rational(exact)))
 
+    @cached_property
+    def _with_relus(self) -> Graph:
+        return with_relus(self._graph)
+
     def _ways(self, graph: Graph, rule: Rule, points: Array, values: Array, quick: bool) -> Iterator[_Way]:
         def by_own_error(some: Array) -> Array:
             return rule(some, Interval.around(*with_error(graph, some)))
@@ -94,6 +101,8 @@ class Reader:
             probes = points[np.flatnonzero(open_)[:PROBED]]
             ways = list(dropwhile(lambda way: (way.read(probes) == UNKNOWN).all(), ways))
         yield from ways
+        if self._question.is_deployed:
+            yield _Way(lambda some: rule(some, executions(self._with_relus, some)), executions_seconds(graph))
         if ways and self._question.rational is not None:
             seconds = self._question.rational.row_seconds
             yield _Way(lambda some: self.exactly(some, rule), seconds, most=int(EXACT_SECONDS / seconds))
