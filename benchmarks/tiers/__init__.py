@@ -61,6 +61,7 @@ MAIN = {
     "proof": Tier(proof.measure, proof.line, summary=proof.summary),
     "sharp": Tier(sharp.measure, sharp.line, sharp.targets),
     "vnncomp": Tier(vnncomp.measure, vnncomp.line, vnncomp.targets),
+    "deployed": Tier(vnncomp.deployed, vnncomp.deployed_line, vnncomp.deployed_targets),
     "share": Tier(vnncomp.share, vnncomp.share_line, vnncomp.share_targets),
     "profile": Tier(profiles.measure, profiles.line, profiles.targets),
     "size": Tier(size.measure, size.line, size.targets),

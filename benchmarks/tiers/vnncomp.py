@@ -1,4 +1,4 @@
-"""Compares with Marabou on VNN-COMP's ACAS Xu instances, and bounds one's unsafe share without sampling."""
+"""Runs VNN-COMP's ACAS Xu instances: against Marabou, in deployed arithmetic, and for one's unsafe share."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,15 +39,19 @@ def line(row: Record) -> dict[str, str]:
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:
-    decided, longest = _decided(rows, "ours"), max(row["ours"]["seconds"] for row in rows)
-    measured = f"{decided} of {len(rows)}; longest {tables.duration(longest)}"
-    found = [Target("at least 183 of the 186 decided within 116 s", measured, decided >= 183)]
+    found = [_enough_decided(rows, 183)]
     claim = "a lower median time than Marabou"
     if not all(row["marabou"] for row in rows):
         return [*found, Target(claim, "Marabou is not installed", None)]
     ours, theirs = (median(row[tool]["seconds"] for row in rows) for tool in ("ours", "marabou"))
     measured = f"{_median(rows, 'ours')} against {_median(rows, 'marabou')}"
     return [*found, Target(claim, measured, ours < theirs)]
+
+
+def _enough_decided(rows: Sequence[Record], least: int) -> Target:
+    decided, longest = _decided(rows, "ours"), max(row["ours"]["seconds"] for row in rows)
+    measured = f"{decided} of {len(rows)}; longest {tables.duration(longest)}"
+    return Target(f"at least {least} of the 186 decided within 116 s", measured, decided >= least)
 
 
 def _decided(rows: Sequence[Record], tool: str) -> int:
@@ -62,6 +66,27 @@ def _median(rows: Sequence[Record], tool: str) -> str:
     least: float = median(run["seconds"] for run in runs)
     most: float = median(float("inf") if run["verdict"] == "unknown" else run["seconds"] for run in runs)
     return "over " * (most > least) + tables.duration(least)
+
+
+def deployed(options: Options) -> Iterator[Record]:
+    cases = list(questions.cases("vnncomp"))
+    verifier.verify_spec(*files(cases[0]), arithmetic="deployed")  # loads the kernel
+    for case in options.some(cases, 2):
+        model, specification = files(case)
+        limit = options.limit(_LIMIT)
+        ours = solving.brief(verifier.verify_spec(model, specification, arithmetic="deployed", timeout=limit))
+        ours["wrong"] = ours["verdict"] not in ("unknown", case["expect"])
+        yield {"name": case["name"].removeprefix("acas-"), "expect": case["expect"], "ours": ours}
+
+
+def deployed_line(row: Record) -> dict[str, str]:
+    run = row["ours"]
+    cost = {"Time": tables.duration(run["seconds"]), "Boxes": f"{run['cells']:,}"}
+    return {"Instance": row["name"], "Verdict": run["verdict"]} | cost
+
+
+def deployed_targets(rows: Sequence[Record]) -> list[Target]:
+    return [_enough_decided(rows, 180)]
 
 
 def share(options: Options) -> Iterator[Record]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from frontends.ir import Affine, Array, Hinge, Maximum, Node, Product, Scale, Smooth, Staircase
+from frontends.ir import Affine, Array, Hinge, Maximum, Node, Product, Scale, Smooth, Softmax, Staircase
 from frontends.network import Port
 from frontends.onnx.batches import every_tensor
 from frontends.onnx.precision import converted
@@ -115,6 +115,7 @@ def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
         steepest = np.abs([node.slope(argument + side * inherited) for side in (-1, 0, 1)]).max(axis=0)
         error = 2 * steepest * inherited + _APPROXIMATION * (1 + np.abs(argument) + np.abs(values))
     else:
+        assert isinstance(node, Softmax)
         error = 2 * inherited + _APPROXIMATION * (1 + np.abs(argument))
         error = error.max(axis=1, keepdims=True) + node.width * _ROUNDING
     return _Bounded(values, error + 8 * _ROUNDING * np.abs(values) + _UNDERFLOW)

@@ -16,6 +16,7 @@ from frontends.network import Port
 from frontends.onnx import graphs
 from frontends.onnx.algebra import product
 from frontends.onnx.decisions import LabelOutput
+from frontends.onnx.folding import Rounded
 from frontends.onnx.fusion import fuse
 from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.rounding_terms import with_roundings
@@ -60,14 +61,20 @@ class Deployment:
     @cached_property
     def graph(self) -> Graph | str:
         """The graph with its `Rounding` nodes, or else the operators that have no model of rounding."""
-        translation = _AsItRuns(self.model, self.inputs, self.precision)
+        precision = self.precision
+        if any(
+            node.op_type == "CastLike" for node in self.model.graph.node
+        ):  # it may take any constant's type
+            stored = {graphs.FLOATS.get(tensor.data_type) for _, tensor in graphs.all_tensors(self.model)}
+            precision = next(name for name in graphs.FLOATS.values() if name in {precision, *stored})
+        translation = _AsItRuns(self.model, self.inputs, precision)
         if translation.obstacles:
             return "; ".join(translation.obstacles)
         # Rounding may tie scores that the chosen output keeps apart, so they must come before it.
         if (label := self.label) and not {label.scores, *label.watched} <= translation.tensors.keys():
             return f"the output '{label.name}' (it depends on tensors after the chosen output)"
         try:
-            return fuse(with_roundings(self.selection.unfused(translation), self.precision))
+            return fuse(with_roundings(self.selection.unfused(translation), precision))
         except UnsupportedError as reason:
             return str(reason)
 
@@ -88,7 +95,7 @@ class _AsItRuns(Translation):
         if name in _MOVES:
             if name != "Concat" and any(isinstance(each, Variable) for each in operands[1:]):
                 raise UnsupportedError("its arguments depend on the input")
-        elif variables or any(isinstance(each, Variable) for each in results):
+        elif any(isinstance(each, Variable) for each in results):
             self._check_variable(node, operands)
         elif name not in ("Constant", "ConstantOfShape") and any(each is not None for each in results):
             if name not in _OF_CONSTANTS:
@@ -117,5 +124,7 @@ class _AsItRuns(Translation):
         """Whether the model's coarsest type holds a constant, with no subnormal entry."""
         if not isinstance(constant, np.ndarray) or constant.dtype.kind != "f":
             return True
+        if isinstance(constant, Rounded):
+            return False
         is_normal = (constant == 0) | (np.abs(constant) >= Format.of(self._precision).tiny)
         return bool(is_normal.all() and np.array_equal(constant.astype(self._precision), constant))

@@ -114,7 +114,9 @@ def _read(
         _graph=graph,
         _runtime=runtime,
         _layering=partial(read_layering, scoring, inputs, selection, graph is not None),
-        _deployment=graph and Deployment(graph, scoring, inputs, selection, label, runtime.precision),
+        _deployment=None
+        if graph is None
+        else Deployment(graph, scoring, inputs, selection, label, runtime.precision),
         _decision=None if label is None else OwnDecision(label.name, label.rule),
         _for_decision=partial(_named, file, name, requests, head, True) if labels and not decides else None,
         _unsupported=unsupported,

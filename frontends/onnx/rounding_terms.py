@@ -52,10 +52,10 @@ class _Chain(NamedTuple):
     constants: Array
     """The sum of the magnitudes of the terms that have no operand."""
     reach: Array
-    """The sum over the terms of the product of max(1, |constant factor|).
+    """Sums of the terms' products of max(1, |constant factor|): row 0 for those with an operand, row 1 for the rest.
 
-    Times max(1, the largest operand), it bounds every partial product and sum. It thereby rules out overflow, and
-    bounds what the other factors of a term make of a number that is flushed to zero.
+    So reach[0] (1 + the largest operand) + reach[1] bounds every partial product and sum. It thereby rules out
+    overflow, and bounds what the other factors of a term make of a number that is flushed to zero.
     """
     roundings: float
     flushes: int
@@ -112,7 +112,14 @@ class _Rewriter:
         Others need no such term: rounding commutes with a maximum or a ReLU, so the error before it covers that.
         """
         size = self._builder.size(value)
-        return _Chain(value, ((value, ()),), np.zeros(size), np.ones(size), int(rounds), int(rounds))
+        return _Chain(
+            value,
+            ((value, ()),),
+            np.zeros(size),
+            np.outer([1.0, 0.0], np.ones(size)),
+            int(rounds),
+            int(rounds),
+        )
 
     def _ended(self, chain: _Chain) -> int:
         """Add a chain's error, and return the number of the result."""
@@ -121,9 +128,15 @@ class _Rewriter:
         # The one more is for a constant that is rounded itself, such as a float32 attribute in a float16 model.
         share = self._format.growth(chain.roundings + (chain.flushes > 1))
         reach = chain.reach * (1 + share)
-        spill = self._format.tiny * chain.flushes * reach
+        flushed = self._format.tiny * chain.flushes * reach
         operands, paths = zip(*chain.paths, strict=True)
-        node = Rounding(paths, share, share * chain.constants + spill, spill, self._limit(float(reach.max())))
+        node = Rounding(
+            paths,
+            share,
+            share * chain.constants + flushed.sum(axis=0),
+            flushed[0],
+            self._limit(*reach.max(axis=1)),
+        )
         return self._added(node, chain.value, *operands)
 
     def _through_scale(self, node: Scale, value: int, source: _Chain) -> _Chain:
@@ -173,9 +186,9 @@ class _Rewriter:
         error = Rounding(paths, 1.0, absolute + flushed, spill, self._limit(reach))
         return self._added(error, value, value, *arguments)
 
-    def _limit(self, reach: float) -> float:
-        """Return the largest operand for which `reach` * (1 + operand) is well below overflow."""
-        return self._format.largest / (_ROOM * reach) - 1
+    def _limit(self, reach: float, offset: float = 0.0) -> float:
+        """Return the largest operand for which `reach` * (1 + operand) + `offset` is well below overflow."""
+        return float((self._format.largest / _ROOM - offset) / reach - 1)
 
     def _added(self, node: Rounding, *sources: int) -> int:
         self._rounded.append(self._builder.add(node, *sources))
@@ -185,12 +198,12 @@ class _Rewriter:
 def _through_affine(node: Affine, value: int, sources: list[_Chain]) -> _Chain:
     has_bias = bool(node.bias.any())
     paths: list[tuple[int, tuple[Linear, ...]]] = []
-    constants, reach = np.abs(node.bias), np.maximum(np.abs(node.bias), 1) * has_bias
+    constants, reach = np.abs(node.bias), np.outer([0, has_bias], np.maximum(np.abs(node.bias), 1))
     for operator, source in zip(node.operators, sources, strict=True):
         is_identity = isinstance(operator, Diagonal) and (operator.absolute.weights == 1).all()
         paths += [(each, path if is_identity else (*path, operator.absolute)) for each, path in source.paths]
         constants = constants + operator.absolute(source.constants[None])[0]
-        reach = reach + operator.absolute.map(lambda w: np.maximum(w, 1))(source.reach[None])[0]
+        reach = reach + operator.absolute.map(lambda w: np.maximum(w, 1))(source.reach)
     multiplies = not all(np.isin(operator.weights, (-1, 0, 1)).all() for operator in node.operators)
     if node.is_entrywise:
         roundings = max(source.roundings for source in sources) + has_bias + 2 * multiplies

@@ -22,7 +22,7 @@ class Lipschitz(SlopeQuestion):
     allows_rounding = True
 
     def start(self, means: Means) -> tuple[SlopeState, Iterator[None]]:
-        return (deployed if self.is_deployed else methods).start(self, means)
+        return (deployed.start if self.is_deployed else methods.start)(self, means)
 
     @cached_property
     def graph(self) -> Graph | None:

@@ -86,7 +86,7 @@ def extended(real: State) -> Extension:
     step = priced(calls=20 * len(graph.steps))
     weights = sum(operator.weights.size for operator in graph.operators)
     left -= step + priced(entries=40 * weights) + 2 * executions_seconds(graph)
-    if left < step or isinstance(deployed := _with_rounding(question), str):
+    if left < step or not question.law.fills_balls or isinstance(deployed := _with_rounding(question), str):
         return Extension()
     with provided(real.settings, real.clock) as means:
         state, _ = deployed.start(means)
@@ -192,6 +192,7 @@ class _Attacking(Supervisor):
             self.gave_up = state.sampler.doubtful >= _FEWEST_DOUBTS and certain <= eps < possible / 2
             return self.gave_up
         if (new := state.witnesses.near_misses(self._tried)) is not None:
+            state.witnesses.offer(*new)  # as they are, since an input may round to a float outside the region
             self._attack.consider(*new)
         self._attack.step()
         self._tried, self.gave_up = state.witnesses.noted, state.proof_abandoned and self.has_doubts()

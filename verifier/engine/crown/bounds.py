@@ -347,7 +347,7 @@ class Crown:
 
         def rounding(node: Rounding, forms: Forms, *_: Shape) -> list[Forms | None]:
             # An overflow leaves nothing known, even of a form whose coefficients here are all 0.
-            is_lost = ~np.isfinite(self._radii[node]).all(axis=1)[forms.boxes]
+            is_lost = ~np.isfinite(self._radii[node].max(axis=1)[forms.boxes])
             constants.append(self.moved(np.where(is_lost, -np.inf, 0.0)))
             constants.append(-forms.dot(self._radii[node], absolute=True))
             return [forms, *[None] * len(node.paths)]

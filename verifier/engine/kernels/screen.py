@@ -85,7 +85,7 @@ class Screen:
         margins = np.zeros(len(integers) * LANES, dtype=np.float32)
         batches = np.array(centres, order="C"), np.array(halves, order="C"), np.array(blocks, dtype=np.int64)
         pairs = (integers.reshape(-1), self._reach, self._allowed)
-        folding, evaluating = _screen_batches(*self._packed, *batches, *pairs, state, points, margins)
+        folding, evaluating = _screen_batches(*self._packed[:4], *batches, *pairs, state, points, margins)
         return ~(margins > 0).reshape(-1, LANES), int(folding), int(evaluating)
 
 

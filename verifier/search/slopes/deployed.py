@@ -5,7 +5,7 @@ If f has a slope of at most k between them, then |F(x') - F(x)| <= k |x' - x| + 
 most k on it, and 2 E is within the allowance that `file_check.py` gives every pair.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -53,7 +53,7 @@ class EveryRatioCheck(ViolationCheck):
     ) -> CheckResults:
         if not len(x):
             return CheckResults.of_none()
-        ways = (
+        ways: tuple[tuple[Callable[[Array], Interval], float], ...] = (
             (
                 lambda ends: Interval.around(self.evaluator(ends), self.evaluator.error(ends)),
                 self.pair_seconds,
