@@ -33,6 +33,7 @@ Search = Callable[[Question, Settings, Clock, Supervisor], Outcome]
 _FILE_ALPHA = 1 / 16  # the share of alpha for the search on the file, which follows if the bounds give up
 _REFUTING_SECONDS = 1.0  # estimated, for that search
 _FEWEST_DOUBTS = 16
+_DRAWING_SECONDS = 1e-3  # of runs of the file, after each step of a search that allows no violation
 _COMPARED, _COMPARING_SECONDS = 64, 0.02  # draws on which onnxruntime must be within the bounds
 _SHARE, _LEAST_SECONDS = 0.05, 0.02  # of the real function's proof, for extending it
 
@@ -178,13 +179,14 @@ class _Attacking(Supervisor):
 
     def __init__(self, question: Question, settings: Settings) -> None:
         self._on_file, self._seed = replace(question, on_file=True), settings.seed
+        self._check, self._rng = self._on_file.checks()[0], np.random.default_rng([settings.seed, 15])
         self._state: State | None = None
         self._tried = 0
         self.gave_up = False
 
     def start(self, state: State) -> None:
         self._state = state
-        self._attack = FileAttack(self._on_file, self._on_file.checks()[0], state.witnesses, self._seed)
+        self._attack = FileAttack(self._on_file, self._check, state.witnesses, self._seed)
 
     def ends(self, state: State) -> bool:
         if eps := state.question.eps:
@@ -192,11 +194,19 @@ class _Attacking(Supervisor):
             self.gave_up = state.sampler.doubtful >= _FEWEST_DOUBTS and certain <= eps < possible / 2
             return self.gave_up
         if (new := state.witnesses.near_misses(self._tried)) is not None:
-            state.witnesses.offer(*new)  # as they are, since an input may round to a float outside the region
             self._attack.consider(*new)
         self._attack.step()
+        self._draw(state)
         self._tried, self.gave_up = state.witnesses.noted, state.proof_abandoned and self.has_doubts()
         return self.gave_up
+
+    def _draw(self, state: State) -> None:
+        """Run the file on real inputs. They may round to floats outside the region, which the attack never tries."""
+        count = int(np.clip(_DRAWING_SECONDS / self._check.pair_seconds, 1, 256))
+        pairs = state.question.law.draw_anywhere(count, self._rng)
+        x, x_prime = pairs.x[pairs.accepted], pairs.x_prime[pairs.accepted]
+        hits = self._check(x, x_prime).violates
+        state.witnesses.offer(x[hits], x_prime[hits], drawn=True)
 
     def has_doubts(self) -> bool:
         """Whether the bounds on rounding leave a sampled pair in doubt, or one of those nearest to violating."""
