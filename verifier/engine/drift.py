@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from domains.distinct import distinct_rows
 from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
@@ -33,12 +34,14 @@ def executions(graph: Graph, points: Array) -> Interval:
 
     Intervals add up the errors' magnitudes layer by layer. CROWN weighs each by its effect on the outputs instead.
     """
+    first, places = distinct_rows(points)  # around data, the same point comes many times
     found, size = [], 1 + _POINTS_AT_ONCE // (graph.input_size + graph.entries)
-    for start in range(0, len(points), size):
-        crown = Crown(graph, Boxes(Interval.point(points[start : start + size])))
+    for start in range(0, len(first), size):
+        crown = Crown(graph, Boxes(Interval.point(points[first[start : start + size]])))
         sum(crown.build(outputs=True))
         found.append(crown.ranges[-1])
-    return Interval(np.concatenate([f.lower for f in found]), np.concatenate([f.upper for f in found]))
+    bounds = Interval(np.concatenate([f.lower for f in found]), np.concatenate([f.upper for f in found]))
+    return bounds[places.ravel()]
 
 
 def executions_seconds(graph: Graph) -> float:

@@ -33,6 +33,7 @@ Search = Callable[[Question, Settings, Clock, Supervisor], Outcome]
 _FILE_ALPHA = 1 / 16  # the share of alpha for the search on the file, which follows if the bounds give up
 _REFUTING_SECONDS = 1.0  # estimated, for that search
 _FEWEST_DOUBTS = 16
+_FEW_BOXES = 16  # a proof that took more would not be extended within its share
 _DRAWING_SECONDS = 1e-3  # of runs of the file, after each step of a search that allows no violation
 _COMPARED, _COMPARING_SECONDS = 64, 0.02  # draws on which onnxruntime must be within the bounds
 _SHARE, _LEAST_SECONDS = 0.05, 0.02  # of the real function's proof, for extending it
@@ -83,11 +84,13 @@ def extended(real: State) -> Extension:
     """
     question, graph = real.question, real.question.whole_graph
     assert graph is not None
+    if real.work.cells > _FEW_BOXES * question.law.parts or not question.law.fills_balls:
+        return Extension()
     left = max(_LEAST_SECONDS, _SHARE * (real.spent + real.sampler.spent))
     step = priced(calls=20 * len(graph.steps))
     weights = sum(operator.weights.size for operator in graph.operators)
     left -= step + priced(entries=40 * weights) + 2 * executions_seconds(graph)
-    if left < step or not question.law.fills_balls or isinstance(deployed := _with_rounding(question), str):
+    if left < step or isinstance(deployed := _with_rounding(question), str):
         return Extension()
     with provided(real.settings, real.clock) as means:
         state, _ = deployed.start(means)

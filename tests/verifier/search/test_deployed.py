@@ -92,6 +92,12 @@ def test_a_slope_is_proved_if_rounding_is_within_the_allowance(last, norm):
     assert (result.verdict, result.evidence, result.function) == ("holds", "proof", "deployed")
 
 
+def test_normal_inputs_are_proved_but_for_their_far_tails():
+    result = verifier.verify(small(2), eps=1e-9, k=20, delta=0.05, inputs=verifier.Normal(0, 1), **DEPLOYED)
+    assert (result.verdict, result.evidence) == ("holds", "proof")
+    assert 0 < result.probability.upper <= 1e-9
+
+
 @pytest.mark.slow
 def test_a_slope_is_not_proved_if_rounding_exceeds_the_allowance():
     """At this delta the file as it runs passes, since y = x + 1 errs by less than the bounds allow."""
@@ -145,6 +151,12 @@ def test_an_operator_with_no_model_of_rounding_is_named(body, named):
     result = verifier.verify(model, eps=0.1, k=2, delta=0.1, inputs=UNIT, **DEPLOYED)
     assert (result.verdict, result.function, result.probability.upper) == ("unknown", "deployed", 1)
     assert named in result.notes[0]
+
+
+def test_a_model_that_gives_its_own_label_is_covered():
+    body = "t = Gemm(x, w, b) s = Softmax(t) y = ArgMax<axis=1, keepdims=0>(s)"
+    model = build(body, "float[1,2] x", "int64 y, float s", w=weights(2, 2), b=[0.0, 9.0])
+    assert verifier.verify_global(model, delta=0.1, inputs=UNIT, **DEPLOYED).covers_deployed
 
 
 def test_such_a_model_can_still_be_refuted():

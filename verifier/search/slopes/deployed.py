@@ -13,7 +13,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.norms import length_above
-from domains.rounding import Array, down
+from domains.rounding import Array, down, padded
 from frontends.ir.rectify import with_relus
 from frontends.onnx.runtime_errors import Format
 from verifier.costs import priced
@@ -22,6 +22,7 @@ from verifier.engine.drift import drift, executions, executions_seconds
 from verifier.engine.evaluation import Evaluator
 from verifier.engine.ibp import enclose
 from verifier.engine.workers import Workers
+from verifier.probability.distributions.law import Cells
 from verifier.search.bounder import BoxBounds
 from verifier.search.slopes.bounder import SlopeBounder
 from verifier.search.slopes.file_check import FileRatioCheck
@@ -84,6 +85,10 @@ class DeployedSlopes(SlopeBounder):
         self._most = float(down(question.k * FileRatioCheck(question).allowance / 2))
         self.drift_seconds = 2 * self.zonotope_seconds(_SYMBOLS * self._cap)
 
+    def without_kernel(self) -> None:
+        super().without_kernel()
+        self.box_seconds += self.drift_seconds
+
     def with_rounded(self, boxes: Interval) -> Interval:
         """Widen boxes to hold their points as rounded to the input types. Rounding is monotone, so the ends suffice."""
         return boxes.join(boxes.rearranged(self._runtime.rounded))
@@ -94,13 +99,14 @@ class DeployedSlopes(SlopeBounder):
         return bool(self._within_allowance(self.with_rounded(self._question.law.support[None]))[0])
 
     def quickly(self, box: Interval, seconds: float) -> float:
-        slope = super().quickly(self.with_rounded(box[None])[0], seconds)
-        return slope if slope <= self._question.k and self.rounds_little else np.inf
+        wide = self.with_rounded(box[None])
+        slope = super().quickly(wide[0], seconds)
+        return slope if slope <= self._question.k and self._within_allowance(wide)[0] else np.inf
 
     def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
         wide = self.with_rounded(boxes)
         found = super().__call__(wide, parts)._replace(slope=None)
-        if self.rounds_little:
+        if self._compiles and self.rounds_little:  # a bound on rounding is far dearer than one by the kernel
             # A point of the segment between two rounded inputs is this near to one of the segment between the inputs.
             unit, tiny, _ = Format.of(self._runtime.precision)
             reach = 2 * unit * wide.magnitude + tiny
@@ -140,6 +146,29 @@ def start(question: SlopeQuestion, means: Means) -> tuple[SlopeState, Iterator[N
     return state, sample_alone(state) if means.settings.method == "sampling" else _auto(state)
 
 
+def _bulk(state: SlopeState) -> tuple[Interval, float] | None:
+    """Return a finite box, and a bound of at most eps on the probability that a pair leaves it. None if there is none.
+
+    Every network overflows somewhere on an unbounded support, so only such a box can be proved safe.
+    """
+    question, law = state.question, state.question.law
+    axes, sides = np.nonzero(np.isinf([law.support.lower, law.support.upper]).T)
+    has_masses = law.normalised and law.certain and law.parts == 1 and law.divisible[axes].all()
+    if not (question.eps and has_masses and 0 < len(axes) * len(law.moving) <= _MOST_ELEMENTS):
+        return None
+    root, rows = law.roots(), np.arange(len(axes))
+    for stretch in 1.25 ** np.arange(20):
+        ends = np.array([root.box.lower[0], root.box.upper[0]])
+        cuts = state.splitter.centre[axes] + (2 * sides - 1) * stretch * state.splitter.reach[axes]
+        # A pair is in the cell within all the cuts, or else in the slab beyond one of them.
+        slabs = ends[:, None].repeat(len(axes), axis=1)
+        slabs[1 - sides, rows, axes] = ends[sides, axes] = cuts
+        beyond = law.mass(Cells(Interval(*slabs), root.part.repeat(len(axes)))).upper
+        if (chance := float(padded(beyond.sum(), len(axes)))) <= question.eps:
+            return question.hull(Cells(Interval(*ends[:, None]), root.part))[0], chance
+    return None
+
+
 def _auto(state: DeployedSlopeState) -> Iterator[None]:
     """The default method, with only the strategies that allow for rounding."""
     question, slopes = state.question, state.rounding
@@ -148,13 +177,17 @@ def _auto(state: DeployedSlopeState) -> Iterator[None]:
     if not state.witnesses.found and slopes.quickly(question.law.support, _QUICK_SECONDS) <= question.k:
         state.partition.clear()
     yield
+    if (bulk := _bulk(state)) is not None and slopes.quickly(bulk[0], _QUICK_SECONDS) <= question.k:
+        state.partition.limit(bulk[1])
+        yield
     while sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
         sampling.step()
         yield
     delays: dict[Strategy, float] = {sampling: 0.03}
-    if slopes.rounds_little:
-        support = slopes.with_rounded(question.law.support[None])[0]
-        semidefinite = SemidefiniteProof(state, sampling, slopes.real, support)
+    semidefinite = SemidefiniteProof(
+        state, sampling, slopes.real, slopes.with_rounded(question.law.support[None])[0]
+    )
+    if semidefinite.share() and slopes.rounds_little:
         yield from semidefinite.head_start()
         delays[semidefinite] = semidefinite.first_seconds
     if question.law.fills_balls:
