@@ -12,11 +12,12 @@ from frontends.onnx.runtime_errors import SMOOTH_ERRORS, Format, softmax_roundin
 from tests.executions import Execution
 from tests.frontends.onnx.models import build, session_of
 from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.forward import Forward
 from verifier.engine.crown.inputs import Boxes
 from verifier.engine.crown.output_bounds import output_bounds
 from verifier.engine.drift import drift, executions
 from verifier.engine.exact.rational import RationalGraph
-from verifier.engine.ibp import enclose
+from verifier.engine.ibp import VALUES, enclose
 from verifier.engine.kernels.bounds import Kernel
 from verifier.engine.kernels.lowering import fits_kernel, lowered
 from verifier.engine.rounding_errors import error_on, with_error
@@ -98,6 +99,11 @@ def bounds_of(network, box, points):
     yield "zonotopes", propagate(graph, Twin(*[Zonotope.of_box(boxes, 64) for _ in range(2)])).value.bounds
     yield "drift", Interval.around(network._graph(points), drift(graph, boxes, 64))
     crown = Crown(with_relus(graph), Boxes(boxes))
+    ahead = Forward(crown.graph, boxes, map)
+    for value, known in enumerate(crown.graph.values(boxes, VALUES)):
+        with np.errstate(all="ignore"):
+            ahead.advance(value, known)
+    yield "zonotope ahead of CROWN", known
     sum(crown.build())
     yield "CROWN", linear(output_bounds(crown))
     if (relus := rectified(graph)) is not None and fits_kernel(relus):

@@ -7,9 +7,9 @@ The bounds are sound in floating point. Each step of a back-substitution errs by
 the sum of the magnitudes of its terms, and that much is subtracted from the lower bound.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ from frontends.ir.rectify import as_maximum
 from verifier.costs import priced
 from verifier.engine.crown.cuts import Tuning
 from verifier.engine.crown.forms import Forms
+from verifier.engine.crown.forward import Forward, Map
+from verifier.engine.crown.influence import sensitivities
 from verifier.engine.crown.inputs import Boxes, InputSets
 from verifier.engine.crown.products import ProductRelaxation
 from verifier.engine.crown.relaxation import Relaxation, Splits, may_be_unstable
@@ -50,9 +52,11 @@ MEMORY = 1 << 28
 
 _COPIES = 16  # how many arrays as large as the widest forms one step holds at once
 _TASK_SECONDS, _TASKS_A_TURN = 0.02, 8
-_FEW_INPUTS = 64  # up to this many, each input's influence is tracked, for branching on inputs
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+_LARGE_SECONDS = (
+    2e-4  # for one form. On a smaller network, a zonotope ahead of back-substitution saves too little.
+)
+FEW_INPUTS = 64
+"""With up to this many inputs, a pass through the network for each of them costs little."""
 
 
 class LinearBounds(NamedTuple):
@@ -105,8 +109,6 @@ class Crown:
         """For each ReLU node, the slice that its neurons take in the list of all unstable ReLUs."""
         self.is_rough = False
         """Whether a `build` with more time might give narrower ranges."""
-        self.influence = np.zeros(inputs.boxes.lower.shape)
-        """The (box, input) branching score: how much each input's width widens ranges. 0 with many inputs."""
         self.chosen: dict[Node, tuple[Line, Line]] = {}
         """Lines below and above a node's neurons, where a subclass has chosen them. A maximum needs them."""
         self.keeps_arrivals = False
@@ -128,6 +130,7 @@ class Crown:
         of_curves = {v for step in nonlinear if not isinstance(step.node, Hinge) for v in step.sources}
         of_curves -= _entrywise_images(graph, of_curves)
         of_curves |= {len(graph.steps)} if outputs else set()
+        ahead = [] if earlier else self._forward_passes(each)
         # Each range is narrowed in place, before the traversal goes on from it.
         for value, known in enumerate(graph.values(self.inputs.boxes, VALUES)):
             if earlier and value != INPUT:
@@ -135,13 +138,16 @@ class Crown:
             self._narrow_rewritten(value, known)
             self.ranges.append(known)
             with np.errstate(all="ignore"):
+                passes = sum(
+                    forward.advance(value, known[box : box + 1]) for box, forward in enumerate(ahead)
+                )
                 self._sizes.append(self._relaxed(value))
                 self._all_sizes[value] = self._all_sizes.get(value - 1, 0) + self._sizes[value].sum(axis=1)
             if value in of_curves:
                 yield from self._tighten(value, lambda ends: ends.lower < ends.upper, seconds, each)
             elif value in of_relus:
                 yield from self._tighten(value, partial(may_be_unstable, slack=self._slack), seconds, each)
-            yield priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
+            yield passes + priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
 
     @property
     def unstable_count(self) -> int:
@@ -204,6 +210,17 @@ class Crown:
             outputs = self.graph.forward(points, rules)
         return namespace(points).concat(arguments, axis=1), outputs
 
+    def _forward_passes(self, each: Map) -> list[Forward]:
+        boxes = self.inputs.boxes
+        is_narrow = (boxes.lower < boxes.upper).sum(axis=1).max(initial=0) <= FEW_INPUTS
+        if not (is_narrow and isinstance(self.inputs, Boxes) and self.form_seconds > _LARGE_SECONDS):
+            return []
+        return [Forward(self.graph, boxes[box : box + 1], each) for box in range(len(boxes))]
+
+    @cached_property
+    def _sensitivities(self) -> dict[int, Array]:
+        return sensitivities(self.graph)
+
     def _narrow_rewritten(self, value: int, known: Interval) -> None:
         """Narrow the IBP bounds on tensor `value` where a rewrite, such as that of a maximum, has widened them."""
         if value != INPUT and np.isfinite(limits := self.graph.steps[value - 1].limits).any():
@@ -252,6 +269,15 @@ class Crown:
         boxes, neurons = np.nonzero(wanted(known))
         if value == INPUT or not len(neurons) or self._intervals_are_exact(value):
             return
+        if len(neurons) * self.form_seconds > _TASK_SECONDS:  # those that matter most go first
+            stakes = (
+                self._sensitivities[value][neurons]
+                * np.minimum(known.upper - known.lower, 1e100)[boxes, neurons]
+            )
+            order = np.argsort(-stakes, kind="stable")[: np.count_nonzero(stakes)]
+            if not len(order):
+                return
+            boxes, neurons = boxes[order], neurons[order]
         signs = np.where(known.upper > -known.lower, 1.0, -1.0)[boxes, neurons]
 
         def bound(task: Array) -> LinearBounds:
@@ -267,13 +293,13 @@ class Crown:
             trace = bound(np.arange(1)).trace
         chosen = np.arange(int(min(len(neurons), seconds / (2 * trace.seconds))))
         self.is_rough |= len(chosen) < len(neurons)
+        chosen = chosen[np.lexsort((neurons[chosen], boxes[chosen]))]
         for _ in range(2):
             for turn in self._turns(chosen, trace):
                 for task, found in zip(turn, each(bound, turn), strict=True):
                     least, is_lower = to_numpy(found.least), signs[task] > 0
                     bounds = Interval(np.where(is_lower, least, -np.inf), np.where(is_lower, np.inf, -least))
                     _narrow(known, (boxes[task], neurons[task]), bounds)
-                    self._note_influence(found.forms)
                 yield priced(calls=5 * value * len(turn)) + sum(map(len, turn)) * found.trace.seconds
             needs_other_end = wanted(known) | (known.upper > 0)
             chosen, signs = chosen[needs_other_end[boxes[chosen], neurons[chosen]]], -signs
@@ -288,20 +314,12 @@ class Crown:
         """Whether tensor `value` is one linear layer on a high-dimensional box, so that IBP is already exact."""
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
-        is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
+        is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > FEW_INPUTS
         return (
             is_large_box
             and all(isinstance(node, Affine | Scale | Rounding) for node in nodes)
             and layers <= 1
         )
-
-    def _note_influence(self, forms: Forms) -> None:
-        if self.graph.input_size <= _FEW_INPUTS:
-            boxes = self.inputs.boxes[forms.boxes]
-            with np.errstate(all="ignore"):
-                spans = np.abs(to_numpy(forms.dense().coefficients)) * (boxes.upper - boxes.lower)
-                shares = np.nan_to_num(spans / spans.sum(axis=1, keepdims=True))
-                np.add.at(self.influence, forms.boxes, shares)
 
     def _substituted(
         self, start: Forms, value: int, splits: Splits | None, tuning: Tuning | None = None
@@ -340,6 +358,8 @@ class Crown:
             return [forms.through(Diagonal(node.factor), source)]
 
         def product(node: Product, forms: Forms, *_: Shape) -> list[Forms]:
+            if self.keeps_arrivals:
+                trace.arrivals[node] = forms
             parts, constant = self.products[node].substituted(forms)
             constants.append(constant)
             trace.seconds += priced(multiply_adds=8 * forms.coefficients.shape[1] * node.inner)

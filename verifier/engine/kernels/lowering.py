@@ -47,15 +47,18 @@ def fits_kernel(graph: Graph) -> bool:
     dense = not any(isinstance(operator, Convolution) for operator in graph.operators)
     if limits := [step.node.limit for step in graph.steps if isinstance(step.node, Rounding)]:
         small &= relu_count(graph) <= _MOST_ROUNDED and min(limits) > LARGEST**2  # which float16 is not
-    return small and dense and _rows(graph) * graph.width <= _MOST_WEIGHTS
+    return small and dense and _weights(graph) <= _MOST_WEIGHTS
 
 
-def _rows(graph: Graph) -> int:
-    """Count the weight-matrix rows needed to write the graph as dense layers, including rows for skip connections."""
-    neurons, rows = graph.input_size, 0
+def _weights(graph: Graph) -> int:
+    """Count the weights of the graph as dense layers with skip connections, or of the largest table on the way."""
+    neurons, rows, largest = graph.input_size, 0, 0
 
-    def joined(_: object, *stretches: range) -> range:
-        return range(min(each.start for each in stretches), max(each.stop for each in stretches))
+    def joined(node: Affine | Scale | Rounding, *stretches: range) -> range:
+        nonlocal largest
+        stretch = range(min(each.start for each in stretches), max(each.stop for each in stretches))
+        largest = max(largest, len(stretch) * node.size)
+        return stretch
 
     def rounded(node: Rounding, source: range, *operands: range) -> range:
         return joined(
@@ -68,7 +71,10 @@ def _rows(graph: Graph) -> int:
         return range(neurons - node.size, neurons)
 
     last = graph.forward(range(neurons), {Affine: joined, Scale: joined, Hinge: relu, Rounding: rounded})
-    return rows + len(last)
+    widest = max(
+        [graph.output_size, *(step.node.size for step in graph.steps if isinstance(step.node, Hinge))]
+    )
+    return max((rows + len(last)) * widest, largest)
 
 
 def lowered(graph: Graph, *, with_noise: bool = False) -> list[Layer]:
