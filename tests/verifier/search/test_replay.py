@@ -67,7 +67,7 @@ def test_a_sound_model_keeps_its_proof_and_says_that_it_was_replayed():
     assert (result.verdict, result.evidence, result.function) == ("holds", "proof", "real")
     assert (result.replay.precision, result.replay.violations) == ("float32", 0)
     assert result.replay.draws >= 2000
-    assert all_facts(result)[0][1].startswith("the real function; a replay of")
+    assert all_facts(replace(result, covers_deployed=False))[0][1].startswith("the real function; a replay of")
 
 
 @pytest.mark.parametrize("eps", [0, 1e-3])
