@@ -22,8 +22,8 @@ from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.rounding_terms import with_roundings
 from frontends.onnx.runtime_errors import Format
 from frontends.onnx.selection import Selection
-from frontends.onnx.tensors import Tensor, Variable
-from frontends.onnx.translation import Translation
+from frontends.onnx.tensors import REAL, Tensor, Variable
+from frontends.onnx.translation import Scope, Translation
 
 _MOVES = graphs.operator_set(
     "Concat DepthToSpace Dropout Expand Flatten Gather Identity Pad Reshape Shape Size Slice SpaceToDepth Split "
@@ -86,12 +86,15 @@ class _AsItRuns(Translation):
         self._precision = precision
         super().__init__(model, inputs)
 
-    def _apply(self, node: NodeProto) -> list[Tensor | None]:
-        name, operands = graphs.operator_name(node), [self.tensors.get(source) for source in node.input]
+    def _apply(self, node: NodeProto, scope: Scope) -> list[Tensor | None]:
+        name, operands = graphs.operator_name(node), [scope.get(source) for source in node.input]
         variables = [each for each in operands if isinstance(each, Variable)]
         if name == "Mul" and len(variables) == 2:
             return [product(*variables)]
-        results = super()._apply(node)
+        results = super()._apply(node, scope)
+        for result in (each for each in results if isinstance(each, Variable)):
+            if result.dtype != REAL or result.masked.any():
+                raise UnsupportedError("an infinite constant" if result.dtype == REAL else "")
         if name in _MOVES:
             if name != "Concat" and any(isinstance(each, Variable) for each in operands[1:]):
                 raise UnsupportedError("its arguments depend on the input")
@@ -113,11 +116,9 @@ class _AsItRuns(Translation):
             raise UnsupportedError("its second operand depends on the input")
         if name in ("BatchNormalization", "Clip") and any(varies[1:]):
             raise UnsupportedError("its parameters depend on the input")
-        if name == "Cast" and attributes["to"] not in graphs.FLOATS:
-            raise UnsupportedError(f"to {graphs.type_name(attributes['to'])}")
         # The translation multiplies C by beta, which hides what flushing either of them to zero would do.
         beta = abs(attributes.get("beta", 1)) if name == "Gemm" else 1
-        if beta and not Format.of(self._precision).tiny <= beta <= 1:
+        if (beta or any(varies[2:])) and not Format.of(self._precision).tiny <= beta <= 1:
             raise UnsupportedError(f"beta = {attributes['beta']:g}")
 
     def _is_exact(self, constant: Tensor | None) -> bool:

@@ -142,6 +142,8 @@ def test_a_last_activation_that_ties_the_scores_is_not_dropped(last, gain):
     [
         ("y = Sin(x)", "Sin"),
         ("y = Softsign(x)", "Softsign"),
+        ("y = Hardmax(x)", "Hardmax"),
+        ("c = Greater(x, big) y = Where(c, one, x)", "Where"),
         ("d = Add(x, big) y = Div(x, d)", "Div"),
         ("c = Add(big, one) y = Div(x, c)", "Add (it rounds a constant)"),
     ],
@@ -162,6 +164,13 @@ def test_a_model_that_gives_its_own_label_is_covered():
 def test_such_a_model_can_still_be_refuted():
     model = build("y = Sin(x)", "float[1,1] x")
     assert verifier.verify(model, eps=0.1, k=0.1, delta=0.1, inputs=UNIT, **DEPLOYED).verdict == "violated"
+
+
+@pytest.mark.slow
+def test_a_cluster_shares_the_work(cluster):
+    asked = {"eps": 1e-5, "k": 20, "delta": 0.05, "inputs": UNIT, "method": "sampling"}
+    result = verifier.verify(small(2), **asked, **DEPLOYED, scheduler=cluster.scheduler_address)
+    assert (result.verdict, result.function) == ("holds", "deployed")
 
 
 def test_the_default_says_when_its_proof_covers_every_execution(spec):
