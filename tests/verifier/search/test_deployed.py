@@ -1,6 +1,7 @@
 """Verdicts under `--arithmetic deployed`, and the default's claim that its proof covers it."""
 
 import json
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import verifier
 from tests.executions import Execution
 from tests.frontends.onnx.models import build, weights
+from tests.verifier.engine.test_deployed_soundness import random_model
 from verifier.report.stored import restored
 from verifier.report.wording.verdicts import subject_in_words
 
@@ -72,6 +74,20 @@ def test_a_draw_is_safe_only_if_it_is_in_every_order(spec, place):
     result = verifier.verify_spec(backdoor(place), spec(0.75, 1, "(>= Y_0 1)"), eps=0.05, **DEPLOYED)
     assert result.verdict != "holds"
     assert result.probability.upper > 0.99
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(24))
+def test_an_output_that_some_execution_gives_is_never_proved_out_of_reach(spec, seed):
+    """The region is so small that the executions differ by about as much as its points do."""
+    rng, dtype = np.random.default_rng(seed), "float16" if seed % 4 == 3 else "float32"
+    model, shape = random_model(rng, dtype, curved=seed % 2)
+    low, high = 0.5, 0.5 + 2.0 ** (-11 if dtype == "float16" else -22)
+    points = rng.choice([low, high], (20, *shape))
+    reached = np.max([Execution(model, dtype, rng)(x)[0] for x in points])
+    unsafe = spec(Decimal(low), Decimal(high), f"(>= Y_0 {Decimal(reached):f})", points[0].size)
+    network = verifier.load(model, output="y:0")
+    assert verifier.verify_spec(network, unsafe, **DEPLOYED | {"timeout": 0.4}).verdict != "holds"
 
 
 def test_the_rounding_of_an_input_counts(spec):
@@ -169,7 +185,7 @@ def test_such_a_model_can_still_be_refuted():
 @pytest.mark.slow
 def test_a_cluster_shares_the_work(cluster):
     asked = {"eps": 1e-5, "k": 20, "delta": 0.05, "inputs": UNIT, "method": "sampling"}
-    result = verifier.verify(small(2), **asked, **DEPLOYED, scheduler=cluster.scheduler_address)
+    result = verifier.verify(small(2), **asked, **DEPLOYED, scheduler=cluster.address)
     assert (result.verdict, result.function) == ("holds", "deployed")
 
 
