@@ -15,7 +15,19 @@ from typing import NamedTuple, get_args
 import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
-from frontends.ir import Affine, Array, Graph, Hinge, Maximum, Node, Product, Scale, Smooth, Staircase
+from frontends.ir import (
+    Affine,
+    Array,
+    Graph,
+    Hinge,
+    Maximum,
+    Node,
+    Product,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.network import Port
 from frontends.onnx import graphs
 from frontends.onnx.batches import every_tensor
@@ -166,6 +178,7 @@ def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
         sizes = [np.abs(values)] if node.exponent else [1 + np.abs(argument), np.abs(values)]
         error = 2 * steepest * inherited + _APPROXIMATION * sum(sizes)
     else:
+        assert isinstance(node, Softmax)
         error = 2 * inherited + _APPROXIMATION * (1 + np.abs(argument))
         error = error.max(axis=1, keepdims=True) + node.width * _ROUNDING
     return _Bounded(values, error + 8 * _ROUNDING * np.abs(values) + _UNDERFLOW)

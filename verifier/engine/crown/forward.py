@@ -14,7 +14,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array, gamma, padded
-from frontends.ir import INPUT, Affine, Diagonal, Elementwise, Graph, Linear, Scale
+from frontends.ir import INPUT, Affine, Diagonal, Elementwise, Graph, Linear, Rounding, Scale
 from verifier.costs import priced
 from verifier.engine.elementwise import parallel_lines
 
@@ -61,6 +61,9 @@ class Forward:
             found = _image(node.operators, sources, node.bias)
         elif isinstance(node, Scale):
             found = _image([Diagonal(node.factor)], sources, np.zeros(node.size))
+        elif isinstance(node, Rounding):
+            error = node.radius(*(self._known[source].magnitude for source in step.sources[1:]))
+            found = sources[0]._replace(radius=padded(sources[0].radius + error, 2))
         elif isinstance(node, Elementwise):
             found = self._relaxed(sources[0], *parallel_lines(node, self._known[step.sources[0]]))
         else:
