@@ -27,9 +27,14 @@ from verifier.search.violation_check import CheckResults
 _FILE_ALPHA = 1 / 16  # the share of alpha for each of at most two searches on the file, beside the real one
 _FEWEST_DOUBTS = 16
 _OVERTIME = 0.5
+_STAKE = 1 / 4  # the share of the time for sampling the file that proofs get first
 _HOPE = 1 / 4  # the share of the time limit that bounds get, where neither function can be sampled in time
 
 TOO_DEEP = "Bounds on the rounding of float64 are too wide to judge the real function on these inputs"
+_QUICKER = (
+    "This model is quicker to sample as the file runs, so the verdict is about the file. "
+    "`--arithmetic real` asks about the real function."
+)
 _NO_SEARCH = "Leave out `--arithmetic real` to sample the file as it runs."
 
 
@@ -92,8 +97,8 @@ class _Replayed(Supervisor):
         self._replayer = replayer
         self._state: State | None = None
         self._file: Outcome | None = None
-        self._is_lost = False
-        """Whether the search ended because float64's error bounds were too wide to tell which pairs violate."""
+        self._lost: str | None = None
+        """Why the search on the real function was given up for a sample of the file, if it was."""
 
     def outcome(self, rounding_first: bool) -> Outcome:
         """Verify the property in real arithmetic, then look for violations of it in onnxruntime.
@@ -105,8 +110,8 @@ class _Replayed(Supervisor):
         if rounding_first and self._on_file().reached.verdict != "holds":
             return self._of_file(self._on_file())
         real = self._run(self._question, self._settings.with_alpha(1 - 2 * _FILE_ALPHA), self._clock, self)
-        if self._is_lost:
-            return _noted(self._on_file(), _sampled(TOO_DEEP))
+        if self._lost:
+            return _noted(self._on_file(), self._lost)
         holds, is_worst_case = real.reached.verdict == "holds", self._question.eps == 0
         covers = False
         if self._state is not None and (holds or (is_worst_case and real.reached.verdict == "unknown")):
@@ -159,8 +164,22 @@ class _Replayed(Supervisor):
             if state.witnesses.has_doubts:
                 self._replayer.try_near_misses(state)
             return self._replayer.must_measure and state.witnesses.has_doubts
-        self._is_lost = not self._settings.needs_proof and self._cannot_enclose(state)
-        return self._is_lost
+        if not self._settings.needs_proof:
+            self._lost = _sampled(TOO_DEEP) if self._cannot_enclose(state) else self._slower_than_file(state)
+        return self._lost is not None
+
+    @property
+    def _file_seconds(self) -> float:
+        """Estimate how long the file must be sampled to show that the property holds."""
+        return 5 / self._question.eps * priced(**self._question.network._runtime.work_in_batch)
+
+    def _slower_than_file(self, state: State) -> str | None:
+        """Return a note if each sample of the real function needs slow care, and proofs have had their turn."""
+        needed, spent = self._file_seconds, state.spent + state.sampler.spent
+        is_due = spent > _STAKE * needed and needed < self._clock.timeout and state.check.evaluator.is_vague
+        return (
+            _QUICKER if is_due and state.sampler.seconds_to_settle(state.partition.strata) > needed else None
+        )
 
     def _cannot_enclose(self, state: State) -> bool:
         """Whether rounding error leaves so many sampled pairs undecided that sampling should move to onnxruntime."""
@@ -171,8 +190,8 @@ class _Replayed(Supervisor):
         straddles = certain <= eps < possible and possible - certain > eps / 4
         if not (straddles or 2 * sampler.doubtful > sampler.samples):
             return False
-        needed = 5 / eps * priced(**self._question.network._runtime.work_in_batch)
-        return needed < self._clock.timeout or state.spent + sampler.spent > _HOPE * self._clock.timeout
+        timeout = self._clock.timeout
+        return self._file_seconds < timeout or state.spent + sampler.spent > _HOPE * timeout
 
     def _on_file(self) -> Outcome:
         if self._file is None:

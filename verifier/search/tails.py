@@ -23,7 +23,7 @@ _LEAST_EPS = 1e-250  # below it, a small fraction of eps underflows
 _NEGLIGIBLE = 1 / 64  # of eps: what the rows that are no longer sampled may add to the violation probability
 _USABLE = 1 - 2.0**-7  # of eps. The rest allows for rounding.
 _SHORT_PROOF = 2.0  # estimated seconds
-_BATCH_SECONDS, _BATCH_NUMBERS = 0.5, 1 << 20
+_BATCH_SECONDS, _BATCH_NUMBERS, _FIRST_BATCH = 0.5, 1 << 20, 8
 
 
 def has_few_inputs(question: Question) -> bool:
@@ -93,6 +93,9 @@ class TailProofs:
         self._spent, self._largest_batch = 0.0, max(1, _BATCH_NUMBERS // question.graph.width)
         graph = question.graph
         self._guess = priced(calls=100 * len(graph.steps) / max(self._count, 1))
+        self._guess += priced(
+            calls=len(graph.steps) ** 2 / _FIRST_BATCH
+        )  # each layer's bounds pass all before it
         self._guess += graph.entries * priced(multiply_adds=graph.operations / 8, entries=2 * graph.width)
 
     def share(self) -> float:
@@ -154,7 +157,9 @@ class TailProofs:
     @property
     def _batch_size(self) -> int:
         """The first batches are small, so that little is lost where no proof succeeds."""
-        affordable = min(_BATCH_SECONDS / self._seconds_each, 8 * self._tried + 8, self._largest_batch)
+        affordable = min(
+            _BATCH_SECONDS / self._seconds_each, _FIRST_BATCH * (self._tried + 1), self._largest_batch
+        )
         return max(1, int(affordable))
 
     def _attempt(self, components: Components, batch: Array, chance: float) -> Generator[float, None, Array]:

@@ -246,6 +246,11 @@ def _sum(
             weights = operator.weights.reshape(groups, -1, operator.fan_in)
             for group, own in enumerate(entries.reshape(groups, -1, positions)):
                 filters(own.T, patches[group].T, weights[group])
+        case Gather() if (
+            bias is None and floor == -np.inf
+        ):  # one of several parts that are joined fills few rows
+            own = operator.weights.any(axis=1)
+            program.rows(targets[own], source[operator.indices[own]], operator.weights[own], None, floor)
         case Gather():
             program.rows(targets, source[operator.indices], operator.weights, bias, floor)
         case Diagonal():

@@ -24,10 +24,15 @@ _SOURCES = (*sorted(Path(__file__).parent.glob("*.py")), Path(rounding.__file__)
 _VERSION = sha256(b"".join(source.read_bytes() for source in _SOURCES)).hexdigest()[:12]
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, *, counts_references: bool = True) -> Function:
     """Compile with Numba. It may reorder and fuse sums, as the rounding bounds allow, but may not assume away NaN."""
     function.__qualname__ += f"_{_VERSION}"
     options = {"nogil": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
-    kernel = numba.njit(**options)(function)
+    kernel = numba.njit(**options, _nrt=counts_references)(function)
     keep(kernel)
     return cast(Function, kernel)
+
+
+def borrowing(function: Function) -> Function:
+    """Compile a function that creates no array, without reference counts. Threads would contend for those."""
+    return compiled(function, counts_references=False)

@@ -11,7 +11,7 @@ import numpy as np
 from domains.rounding import TINY, Array
 from verifier.engine.kernels.batches import STREAMS
 from verifier.engine.kernels.box_draws import BoxDraws, draw_lanes
-from verifier.engine.kernels.compiler import compiled
+from verifier.engine.kernels.compiler import borrowing, compiled
 from verifier.engine.kernels.lanes import (
     DOUBLE_LANES,
     WIDE_REGISTERS,
@@ -173,12 +173,12 @@ class Program:
 
 @compiled
 def _run(code: _Code, rows: Array, memories: Array, outputs: Array) -> None:
-    memories[:, :DOUBLE_LANES], needed = 0, np.ones((len(memories), 0), np.bool_)
+    memories[:, :DOUBLE_LANES], needed, lists = 0, np.ones((len(memories), 0), np.bool_), _lists(code)
     for first in range(0, len(rows), len(memories) * DOUBLE_LANES):
         groups = min(len(memories), -(-(len(rows) - first) // DOUBLE_LANES))
         for group in range(groups):
             _read(rows[first + group * DOUBLE_LANES :], memories[group])
-        _execute(code, memories[:groups], needed)
+        _execute(code, memories[:groups], needed, lists)
         for row in range(min(groups * DOUBLE_LANES, len(rows) - first)):
             group, lane = divmod(row, DOUBLE_LANES)
             for i in range(len(code.results)):
@@ -189,7 +189,7 @@ def _run(code: _Code, rows: Array, memories: Array, outputs: Array) -> None:
 def _run_draws(
     code: _Code, draws: BoxDraws, needed: Array, memories: Array, outputs: Array, lengths: Array
 ) -> int:
-    state, chosen, work = draws.state.copy(), draws.chosen, 0
+    state, chosen, work, lists = draws.state.copy(), draws.chosen, 0, _lists(code)
     memories[:, :DOUBLE_LANES], by_any_lane = 0, np.zeros((len(memories), needed.shape[1]), np.bool_)
     for first in range(0, len(chosen), len(memories) * DOUBLE_LANES):
         groups = min(len(memories), -(-(len(chosen) - first) // DOUBLE_LANES))
@@ -197,12 +197,21 @@ def _run_draws(
             own = first + group * DOUBLE_LANES
             draw_lanes(draws, state, own, memories[group, DOUBLE_LANES:], lengths)
             _join(needed, chosen[own : own + DOUBLE_LANES], by_any_lane[group])
-        work += _execute(code, memories[:groups], by_any_lane)
+        work += _execute(code, memories[:groups], by_any_lane, lists)
         for group in range(groups):
             for i in range(len(code.results)):
                 value = load(memories[group], code.results[i] * DOUBLE_LANES)
                 store(outputs[i], first + group * DOUBLE_LANES, value)
     return work
+
+
+@compiled
+def _lists(code: _Code) -> Array:
+    """Allocate the scratch space of `_filters`."""
+    longest = _TERMS
+    for step in range(len(code.steps)):
+        longest = max(longest, code.steps[step, 5] + 1)
+    return np.empty((3, longest), np.uint32)
 
 
 @compiled
@@ -215,14 +224,13 @@ def _join(masks: Array, chosen: Array, union: Array) -> None:
                 union[i] |= mask[i]
 
 
-@compiled
-def _execute(code: _Code, memories: Array, needed: Array) -> int:
+@borrowing
+def _execute(code: _Code, memories: Array, needed: Array, lists: Array) -> int:
     """Run each step on all the memories, to reuse cached weights. Return the number of SIMD multiply-adds.
 
     A sum is set to 0 without being computed if `needed[memory]` is not empty, and is false at its slot.
     """
-    work, widest = 0, code.steps[:, 5].max()
-    lists = np.empty((3, max(_TERMS, widest + 1)), np.uint32)
+    work = 0
     for step in range(len(code.steps)):
         kind, place, number, count, terms, width, biased = code.steps[step]
         places, numbers = code.places[place:], code.numbers[number:]
@@ -247,7 +255,7 @@ def _read(rows: Array, memory: Array) -> None:
                 memory[np.uintp((1 + start + i) * DOUBLE_LANES + lane)] = row[i]
 
 
-@compiled
+@borrowing
 def _filters(
     places: Array,
     numbers: Array,
@@ -304,7 +312,7 @@ def _filters(
     return work
 
 
-@compiled
+@borrowing
 def _list_needed(targets: Array, needed: Array, memory: Array, filters: Array) -> int:
     """Write to `filters` the indices of the `targets` that are needed, and return their count. Set the others to 0."""
     wanted = 0
@@ -317,7 +325,7 @@ def _list_needed(targets: Array, needed: Array, memory: Array, filters: Array) -
     return wanted
 
 
-@compiled
+@borrowing
 def _list_live(sources: Array, memory: Array, live: Array) -> int:
     """Write to `live` the indices of the `sources` that are nonzero in any SIMD lane, and return how many there are."""
     alive = 0
@@ -327,12 +335,12 @@ def _list_live(sources: Array, memory: Array, live: Array) -> int:
     return alive
 
 
-@compiled
+@borrowing
 def _pair(filters: Array, f: int) -> _Pair:
     return np.intp(filters[np.uintp(f)]), np.intp(filters[np.uintp(f + 1)])
 
 
-@compiled
+@borrowing
 def _begun(places: Array, targets: int, numbers: Array, bias: int, pair: _Pair, memory: Array) -> _Sums:
     """Initialise two filters' accumulators: from the biases at index `bias`, or if that is 0 from their slots."""
     if bias:
@@ -344,20 +352,20 @@ def _begun(places: Array, targets: int, numbers: Array, bias: int, pair: _Pair, 
     )
 
 
-@compiled
+@borrowing
 def _added(sums: _Sums, numbers: Array, pair: _Pair, terms: int, j: int, lanes: Lanes) -> _Sums:
     first = every_double(numbers[np.uintp(1 + pair[0] * terms + j)])
     second = every_double(numbers[np.uintp(1 + pair[1] * terms + j)])
     return multiply_add(first, lanes, sums[0]), multiply_add(second, lanes, sums[1])
 
 
-@compiled
+@borrowing
 def _keep(sums: _Sums, floor: Lanes, places: Array, targets: int, pair: _Pair, memory: Array) -> None:
     store(memory, places[np.uintp(targets + pair[0])], maximum(floor, sums[0]))
     store(memory, places[np.uintp(targets + pair[1])], maximum(floor, sums[1]))
 
 
-@compiled
+@borrowing
 def _entries(
     kind: int, places: Array, numbers: Array, count: int, terms: int, biased: int, memory: Array
 ) -> None:

@@ -42,7 +42,7 @@ class SlopeBounder(Bounder):
 
     def quickly(self, box: Interval, seconds: float) -> float:
         """Return a Lipschitz bound on one box, from about `seconds` of work in NumPy, so that Numba need not load."""
-        if self.zonotope_seconds(0) > seconds:
+        if max(self.zonotope_seconds(0), priced(calls=10 * len(self._graph.steps))) > seconds:
             return np.inf
         self.boxes += 1
         return float(self._by_zonotopes(self._graph, box[None], self._affordable_symbols(seconds)).slope[0])
