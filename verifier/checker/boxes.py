@@ -5,7 +5,8 @@ that is not linear on the box. Such a neuron lies between two lines in its argum
 Substituting those lines for the symbols, last to first, turns any form into a bound that is linear in the inputs.
 
 The same forms hold for *changes*, the difference quotients between two points of the box. A neuron's change is the
-change in its argument times one of its slopes on the box, so it lies between two lines too.
+change in its argument times one of its slopes on the box, so it lies between two lines too. A product
+is linear but for a remainder, which is one more symbol.
 
 Arrays have the shape (box, symbol, neuron). A bound that is NaN proves nothing.
 """
@@ -15,19 +16,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Graph, Hinge, Node, Scale, Smooth, Softmax
-from frontends.ir.smooth import ALLOWANCE
+from frontends.ir import Affine, Array, Graph, Hinge, Node, Product, Scale, Smooth, Softmax, Staircase
 from frontends.stopping import checkpoint
-from verifier.checker import points
+from verifier.checker import intervals, points
 from verifier.checker.graphs import as_affine
-from verifier.checker.lines import Lines, hinge_lines, hinge_slopes
-from verifier.checker.points import Near
+from verifier.checker.lines import Lines, curve_lines, hinge_lines, hinge_slopes
+from verifier.checker.points import Ends, Near, centred
 from verifier.checker.rounding import TINY, above, gamma, length
 
 VALUE, CHANGE = 0, 1
 _DUAL = {"inf": "1", "2": "2", "1": "inf"}
 _MOST_NUMBERS = 1 << 26
 _PRODUCTS = 1 << 31  # multiply-adds between checkpoints
+_PIECES = 4  # of a curve's range. Most boxes are small, so more would gain little.
 
 
 class Forms(NamedTuple):
@@ -40,6 +41,15 @@ class Forms(NamedTuple):
     def take(self, neurons: Array) -> "Forms":
         boxes = np.arange(len(self.errors))[:, None]
         return Forms(*(part.swapaxes(1, 2)[boxes, neurons].swapaxes(1, 2) for part in self))
+
+
+class _Argument(NamedTuple):
+    """What a nonlinear node reads: its forms, their range, and how much each input adds to that."""
+
+    forms: Forms
+    lower: Array
+    upper: Array
+    spans: Array
 
 
 class Layer(NamedTuple):
@@ -66,24 +76,43 @@ class Boxes:
         self._sizes[:, VALUE, 0], self._sizes[:, VALUE, 1:] = 1, self._radius
         self._sizes[:, CHANGE, 1:] = 0 if scales is None else scales
         self._layers: list[Layer] = []
-        self._known: dict[Node, tuple[Array, Array]] = {}
+        self._box = lower, upper
         self.unstable = np.zeros(len(lower), int)
         self.influence = np.zeros(lower.shape)
         """How much each input adds to the ranges of the unstable ReLUs and smooth neurons. It only guides splitting."""
 
-    def run(self, graph: Graph, known: Sequence[tuple[Array, Array]] = ()) -> Forms:
+    def run(self, graph: Graph, known: Sequence[Ends] = ()) -> Forms:
         """Returns the outputs' forms. With `known` ranges of the graph's values, only inputs that keep them count."""
-        self._known = {step.node: known[step.sources[0]] for step in graph.steps if known}
         identity = np.broadcast_to(np.eye(graph.input_size), (*self._centre.shape, graph.input_size))
         start = np.concatenate([self._centre[:, None], identity], axis=1)
         rules: dict[type, Callable[..., Forms]] = {
             Affine: self._affine,
             Scale: lambda node, source: self._affine(as_affine(node), source),
             Hinge: self._hinge,
-            Smooth: self._smooth,
+            Smooth: self._curve,
+            Staircase: self._curve,
+            Product: self._product,
             Softmax: self._softmax,
         }
-        return graph.forward(self._sized(start, np.zeros_like(self._sizes[:, :, 1:])), rules)
+        steps, nothing = {step.node: step for step in graph.steps}, (np.array(-np.inf), np.array(np.inf))
+        # Intervals keep a variance positive where lines do not. On piecewise-linear models they seldom gain.
+        with_intervals = not graph.is_piecewise_linear
+
+        def apply(node: Node, *sources: tuple[Forms, Ends]) -> tuple[Forms, Ends]:
+            arguments, ends = [], [each for _, each in sources]
+            for i, value in enumerate(() if isinstance(node, Affine | Scale) else steps[node].sources):
+                lower, upper, spans = self.range(sources[i][0])
+                ends[i] = intervals.meet(
+                    intervals.meet((lower, upper), ends[i]), known[value] if known else nothing
+                )
+                arguments.append(_Argument(sources[i][0], *ends[i], spans))
+            forms = rules[type(node)](node, *(arguments or (each for each, _ in sources)))
+            return forms, intervals.image(steps[node], *ends) if with_intervals else nothing
+
+        inputs = self._sized(start, np.zeros_like(self._sizes[:, :, 1:]))
+        return graph.forward((inputs, self._box if with_intervals else nothing), dict.fromkeys(rules, apply))[
+            0
+        ]
 
     def range(self, forms: Forms) -> tuple[Array, Array, Array]:
         """Returns lower and upper bounds on affine forms over each box, and how much each input adds to their gap."""
@@ -104,10 +133,6 @@ class Boxes:
         linear = self._substituted(linear, CHANGE)
         return linear[:, 1:] * self._scales[:, None], linear[:, 0] + self._slack(forms, CHANGE)
 
-    def _argument(self, node: Node, source: Forms) -> tuple[Array, Array, Array]:
-        (lower, upper, spans), (least, most) = self.range(source), self._known.get(node, (-np.inf, np.inf))
-        return np.maximum(lower, least), np.minimum(upper, most), spans
-
     def _change_bound(self, forms: Forms) -> Array:
         """Bounds how much each affine form can change when the inputs move by d * scales with |d| <= 1."""
         if self._scales is None:
@@ -124,7 +149,7 @@ class Boxes:
                 size = max(1, _PRODUCTS // max(middle.size, 1))
                 for some in (slice(start, start + size) for start in range(0, linear.shape[2], size)):
                     checkpoint()
-                    linear[:, :, some] += middle @ weights[:, :, some]
+                    linear[:, : middle.shape[1], some] += middle @ weights[:, :, some]
                     linear[:, : spread.shape[1], some] += spread @ np.abs(weights[:, :, some])
         return linear
 
@@ -147,8 +172,8 @@ class Boxes:
             errors += _applied(operator.absolute, source.errors + share * source.sizes)
         return self._sized(coefficients, above(errors, node.fan_in))
 
-    def _hinge(self, node: Hinge, source: Forms) -> Forms:
-        lower, upper, spans = self._argument(node, source)
+    def _hinge(self, node: Hinge, argument: _Argument) -> Forms:
+        source, lower, upper, spans = argument
         unstable = (lower < node.knot) & (upper > node.knot) & (node.below != node.above)
         self._count(unstable, spans)
         left, right = hinge_slopes(node, lower, upper)
@@ -167,25 +192,45 @@ class Boxes:
         lines = hinge_lines(node, lower, upper)
         return self._with_symbols(coefficients, errors, source, chosen, lines, slopes)
 
-    def _smooth(self, node: Smooth, source: Forms) -> Forms:
-        """Encloses each neuron between two parallel lines, by the mean value theorem about the middle of its range."""
-        lower, upper, spans = self._argument(node, source)
-        self._count(np.ones(lower.shape, bool), spans)
-        slopes, middle = points.slope_range(node, lower, upper), lower / 2 + upper / 2
-        height, along = node(middle), slopes.value * middle
-        gap = slopes.error * np.maximum(upper - middle, middle - lower)
-        gap = above(gap + 2 * ALLOWANCE * (1 + np.abs(height) + np.abs(along)))
-        lines = Lines(slopes.value, height - along - gap, slopes.value, height - along + gap)
+    def _curve(self, node: Smooth | Staircase, argument: _Argument) -> Forms:
+        source, lower, upper, spans = argument
+        result = points.value_range(node, lower, upper)
+        self._count(~(result[1] - result[0] == 0), spans)
+        lines = curve_lines(node, (lower, upper), result, pieces=_PIECES)
+        slopes = centred(*points.slope_range(node, lower, upper))
         chosen = np.broadcast_to(np.arange(node.size), lower.shape)
         nothing = np.zeros_like(source.coefficients), np.zeros_like(source.errors)
         return self._with_symbols(*nothing, source, chosen, lines, slopes)
 
-    def _softmax(self, node: Softmax, source: Forms) -> Forms:
+    def _product(self, node: Product, left: _Argument, right: _Argument) -> Forms:
+        """With a = p + s and b = q + t, a b is a q + p b - p q + s t, where |s| <= r and |t| <= u.
+
+        The remainder s t is at most r u in size. Between two points, it changes by at most r |change of t| +
+        |change of s| u.
+        """
+        (p, r), (q, u), a, b = centred(*left[1:3]), centred(*right[1:3]), left.forms, right.forms
+        for each in (left, right):
+            self._count(np.ones(each.lower.shape, bool), each.spans)
+        known, share = self._sizes.shape[2], gamma(node.inner)
+        change = node(r, self._change_bound(b)) + node(self._change_bound(a), u)
+        rests = above(np.stack([node(r, u), change], axis=1), node.inner)
+        no_slopes = np.zeros((len(p), 1, node.size))
+        self._layers.append(Layer(known, (no_slopes, no_slopes), (rests[:, [VALUE]], rests[:, [CHANGE]])))
+        self._sizes = np.concatenate([self._sizes, rests], axis=2)
+        coefficients = _widened(_applied(lambda rows: node(rows, q), a.coefficients), known + node.size)
+        coefficients[:, : b.coefficients.shape[1]] += _applied(lambda rows: node(p, rows), b.coefficients)
+        coefficients[:, 0] -= node(p, q)
+        coefficients[:, known:] = np.eye(node.size)
+        errors = _applied(lambda rows: node(rows, np.abs(q)), a.errors + share * a.sizes)
+        errors += _applied(lambda rows: node(np.abs(p), rows), b.errors + share * b.sizes)
+        errors[:, VALUE] += share * node(np.abs(p), np.abs(q))
+        return self._sized(coefficients, above(errors, node.inner))
+
+    def _softmax(self, node: Softmax, argument: _Argument) -> Forms:
         """Bounds a softmax on each box by a constant with an error, and bounds its slope through its Jacobian."""
-        lower, upper, spans = self._argument(node, source)
+        source, lower, upper, spans = argument
         self._count(np.ones(lower.shape, bool), spans)
-        middle = lower / 2 + upper / 2
-        shares = points.softmax(node, Near(middle, above(np.maximum(upper - middle, middle - lower))))
+        shares = points.softmax(node, centred(lower, upper))
         # For an output p, the Jacobian's row has 1-norm 2 p (1 - p). For log p it has at most 2.
         gain = 2 if node.log else np.fmin(2 * shares.upper * (1 - shares.lower.clip(min=0)), 0.5)
         change = above(gain * points.group_maxima(node, self._change_bound(source)))
@@ -230,7 +275,9 @@ class Boxes:
 
 def can_bound(graph: Graph) -> bool:
     """Whether the checker's linear bounds fit in a few GB of memory, even if every ReLU is unstable."""
-    neurons = sum(step.node.size for step in graph.steps if isinstance(step.node, Hinge | Smooth))
+    neurons = sum(
+        step.node.size for step in graph.steps if not isinstance(step.node, Affine | Scale | Softmax)
+    )
     return (graph.input_size + neurons) * graph.width <= _MOST_NUMBERS
 
 

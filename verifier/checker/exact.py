@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from frontends.ir import Affine, Array, Diagonal, Graph, Hinge, Maximum, Scale, Smooth, Softmax, Step
+from frontends.ir import Affine, Array, Diagonal, Graph, Hinge, Maximum, Scale, Step
 from verifier.checker.rounding import rational
 
 _MOST_OPERATIONS = 2_000_000
@@ -40,8 +40,8 @@ class _OutOfSignsError(Exception):
 
 
 def rational_graph(graph: Graph) -> Graph | None:
-    """Converts a graph to rationals. Returns None if it has smooth nodes or square roots, or is too large."""
-    if graph.operations > _MOST_OPERATIONS:
+    """Converts a graph to rationals. Returns None if it has curved nodes or square roots, or is too large."""
+    if graph.operations > _MOST_OPERATIONS or not graph.is_piecewise_linear:
         return None
     steps = []
     for step in graph.steps:
@@ -53,7 +53,7 @@ def rational_graph(graph: Graph) -> Graph | None:
                 node = Affine((factor,), rational(np.zeros(node.size)))
             case Hinge(knot, below, above):
                 node = Hinge(rational(knot), rational(below), rational(above))
-            case Smooth() | Softmax() | Scale():
+            case Scale():
                 return None
         steps.append(Step(node, step.sources, step.shape))
     return Graph(graph.input_shape, tuple(steps))

@@ -1,5 +1,7 @@
 """Exact rewrites of the model's graph, so that the checker has few kinds of node to evaluate and bound."""
 
+from typing import Any, get_args
+
 import numpy as np
 
 from frontends.ir import (
@@ -12,10 +14,12 @@ from frontends.ir import (
     Graph,
     Hinge,
     Maximum,
+    Node,
     Scale,
     Smooth,
     Softmax,
 )
+from frontends.ir.graph import EVALUATION
 from verifier.checker.outcomes import UndecidedError
 
 SMALLEST_FACTOR = 1e-150
@@ -56,8 +60,52 @@ def with_pools(graph: Graph, most_members: int = 16) -> Graph:
             best = builder.add(Affine((one, one), zero), best, builder.add(Hinge.relu(node.size), excess))
         return best
 
-    kept = dict.fromkeys((Affine, Scale, Smooth, Softmax), builder.add)
-    return builder.graph(graph.forward(INPUT, {**kept, Hinge: hinge, Maximum: maximum}))
+    return _rewritten(graph, builder, {Hinge: hinge, Maximum: maximum})
+
+
+def with_plain_relus(graph: Graph) -> Graph:
+    """Rewrites every other Hinge as its left piece, plus the change in slope times relu(x - knot)."""
+    builder = Builder(graph.input_shape)
+
+    def hinge(node: Hinge, source: int) -> int:
+        if node.is_relu:
+            return builder.add(node, source)
+        shifted = builder.add(Affine((Diagonal(np.ones(node.size)),), -node.knot), source)
+        bend = builder.add(Hinge.relu(node.size), shifted)
+        slopes = tuple(map(Diagonal, (node.below, node.above, -node.below)))
+        return builder.add(Affine(slopes, node.knot * (1 - node.below)), source, bend, bend)
+
+    return _rewritten(graph, builder, {Hinge: hinge})
+
+
+def without_softmax(graph: Graph, typical: Array) -> Graph:
+    """Rewrites softmax(x) as exp(d - log(sum(exp(d)))), where d is x less any one number for each group.
+
+    That number is the mean of x, weighted by the softmax at the input `typical`. Near there the sum is then constant to
+    first order, so its logarithm is bounded closely.
+    """
+    steps = {step.node: step for step in graph.steps if isinstance(step.node, Softmax)}
+    if not steps:
+        return graph
+    builder, values = Builder(graph.input_shape), list(graph.values(typical[None], EVALUATION))
+
+    def softmax(node: Softmax, source: int) -> int:
+        groups, zero = np.arange(node.size).reshape(-1, node.width), np.zeros(node.size)
+        shares = np.nan_to_num(Softmax(node.size, node.width)(values[steps[node].sources[0]]))
+        each = Diagonal(np.ones(node.size)), Gather.of(groups.ravel() // node.width).map(np.negative)
+        means = builder.add(Affine((Gather(shares[0, groups], groups),), zero[: len(groups)]), source)
+        gaps = builder.add(Affine(each, zero), source, means)
+        powers = builder.add(Smooth("exp", node.size), gaps)
+        total = builder.add(Affine((Gather.of(groups),), zero[: len(groups)]), powers)
+        logs = builder.add(Affine(each, zero), gaps, builder.add(Smooth("log", len(groups)), total))
+        logs = builder.limited(logs, -np.inf, 0)
+        return logs if node.log else builder.add(Smooth("exp", node.size), logs)
+
+    return _rewritten(graph, builder, {Softmax: softmax})
+
+
+def _rewritten(graph: Graph, builder: Builder, rules: dict[type, Any]) -> Graph:
+    return builder.graph(graph.forward(INPUT, dict.fromkeys(get_args(Node), builder.add) | rules))
 
 
 def without_last(graph: Graph) -> Graph:

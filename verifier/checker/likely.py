@@ -12,7 +12,7 @@ from verifier.checker import components
 from verifier.checker.lines import Forms
 from verifier.checker.noises import Changed
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
-from verifier.checker.properties import Lipschitz, Property
+from verifier.checker.properties import Property
 from verifier.checker.rounding import TINY, above, gamma, length
 from verifier.checker.safety import Map
 from verifier.checker.tails import MARGIN, Likely
@@ -42,7 +42,7 @@ def by_tails(prop: Property, listed: Any, each: Map) -> Excused:
         part, budget = components.component(law, number), budgets[number]
         if part.log_weight < log(budget) - MARGIN:  # too light to matter
             return True
-        inputs = Likely(part, budget, with_step=isinstance(prop, Lipschitz) and law.rows is not None)
+        inputs = Likely(part, budget, with_step=prop.needs_shortest)
         return prop.is_safe_on(inputs, number, inputs.shortest)
 
     proved = [number for number, found in zip(budgets, each(holds, list(budgets)), strict=True) if found]

@@ -8,8 +8,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from frontends.ir import Affine, Array, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir import (
+    Affine,
+    Array,
+    Graph,
+    Hinge,
+    Maximum,
+    Node,
+    Product,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+    Step,
+)
 from verifier.checker.gaps import SURPRISES, Gaps, Sums
+from verifier.checker.graphs import with_plain_relus, without_softmax
 from verifier.checker.lines import Forms, Lines, dense, hinge_lines
 from verifier.checker.rounding import above, gamma
 from verifier.checker.substitution import Inputs, Substitution
@@ -24,8 +38,12 @@ _SLOPES = np.linspace(0, 1, 17)
 def analyses(graph: Graph, inputs: Inputs) -> Iterator[Substitution]:
     """Yields bounds on the graph, each slower and tighter than the last. A proof may rest on any one of them."""
     yield Substitution(graph, inputs)
-    if isinstance(inputs, Likely) and inputs.variances is not None and (fields := _fields(graph)):
-        yield _Local(graph, inputs, fields)
+    if (written_out := without_softmax(graph, inputs.typical().mean(axis=0))) is not graph:
+        yield Substitution(written_out, inputs)
+    if isinstance(inputs, Likely) and inputs.variances is not None:
+        graph = with_plain_relus(graph)
+        if fields := _fields(graph):
+            yield _Local(graph, inputs, fields)
 
 
 def _pixels(graph: Graph) -> Array:
@@ -44,7 +62,11 @@ def _fields(graph: Graph) -> dict[Node, tuple[Array, Array]]:
         reached = (op.absolute(1.0 * each) > 0 for op, each in zip(node.operators, sources, strict=True))
         return reduce(np.logical_or, reached)
 
-    rules: dict[type, Any] = dict.fromkeys((Scale, Hinge, Smooth), lambda _, source: source)
+    def product(node: Product, left: Array, right: Array) -> Array:
+        return node(1.0 * left, np.ones(right.shape)) + node(np.ones(left.shape), 1.0 * right) > 0
+
+    rules: dict[type, Any] = dict.fromkeys((Scale, Hinge, Smooth, Staircase), lambda _, source: source)
+    rules[Product] = product
     rules |= {Affine: affine, Maximum: Maximum.__call__, Softmax: lambda _, source: np.ones_like(source)}
     _, *values = graph.values(pixels == np.unique(pixels)[:, None], rules)
     found = {}
@@ -64,9 +86,10 @@ class _Local(Substitution):
         self._variances = sparse.csr_array((inputs.variances, (np.arange(graph.input_size), _pixels(graph))))
         super().__init__(graph, inputs)
 
-    def _activation(self, node: Node, value: int, share: float) -> Lines:
+    def _activation(self, step: Step, share: float) -> Lines:
+        node, (value,) = step.node, step.sources
         if not (isinstance(node, Hinge) and node.is_relu):
-            return super()._activation(node, value, share)
+            return super()._activation(step, share)
         self.ranges[value] = lower, upper = self.ranges[value][0].copy(), self.ranges[value][1].copy()
         neurons = np.flatnonzero((lower < 0) & (upper > 0))
         if not len(neurons):
@@ -135,8 +158,8 @@ class _Local(Substitution):
         order = np.argsort(self._fields[node][1][neurons] if node in self._fields else neurons, kind="stable")
         found = np.zeros((2, 1 + len(SURPRISES) * is_local, len(order)))
         for some in np.array_split(order, -(-len(order) // _AT_ONCE)):
-            linear, constant, weights = self._substituted(forms[some], value)
-            sums, plain = self._sums(linear, constant, weights), self._total(linear, constant, share)
+            linear, constant, weights = self.substituted({value: forms[some]})
+            sums, plain = self._sums(linear, constant, weights), self.total(linear, constant, share)
             surprises = np.append(SURPRISES, level) if is_local else np.array([level])
             heights, loads = sums.lines(surprises, 3 if is_local else 12)
             tail = heights[-1] + loads[-1] * level
@@ -150,7 +173,8 @@ class _Local(Substitution):
         count, variances = len(constant), dense((linear * linear) @ self._variances)
         terms, fields = [np.zeros((count, 2 * len(SURPRISES), 0))], [np.zeros((0, variances.shape[1]))]
         for node in (node for node in self._tables if node in weights):
-            by_field = dense(weights[node] @ self._tables[node]).reshape(count, 2 * len(SURPRISES), -1)
+            rising = (weights[node] + abs(weights[node])) / 2  # these weights take the upper lines
+            by_field = dense(rising @ self._tables[node]).reshape(count, 2 * len(SURPRISES), -1)
             terms.append(by_field[:, :, (is_used := by_field.any(axis=(0, 1)))])
             fields.append(self._fields[node][0][is_used])
         is_first = np.arange(variances.shape[1]) == 0  # kept, so that no array is empty

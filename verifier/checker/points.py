@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Graph, Hinge, Maximum, Scale, Smooth, Softmax
+from frontends.ir import Affine, Array, Graph, Hinge, Maximum, Product, Scale, Smooth, Softmax, Staircase
 from frontends.ir.smooth import ALLOWANCE
 from verifier.checker.graphs import as_affine
 from verifier.checker.rounding import TINY, above, gamma
+
+Ends = tuple[Array, Array]
+"""Lower and upper bounds. Where a function may be undefined, at least one of them is not finite."""
 
 
 class Near(NamedTuple):
@@ -32,13 +35,35 @@ def evaluate(graph: Graph, points: Near) -> Near:
     return graph.forward(points, _RULES)
 
 
-def slope_range(node: Smooth, lower: Array, upper: Array) -> Near:
-    """Encloses the activation's derivative on each interval, from its values at the ends and its turning points."""
+def centred(lower: Array, upper: Array) -> Near:
+    middle = lower / 2 + upper / 2
+    return Near(middle, above(np.maximum(upper - middle, middle - lower)))
+
+
+def value_range(node: Smooth | Staircase, lower: Array, upper: Array) -> Ends:
+    if isinstance(node, Staircase):
+        return node(lower), node(upper)
     function = node.definition
-    turns = function.within(function.slope_turns, lower, upper)
-    slopes = function.slope(np.array([lower, upper, *turns]))
-    least, most = slopes.min(axis=0), slopes.max(axis=0)
-    return Near((least + most) / 2, (most - least) / 2 + 2 * ALLOWANCE * (1 + np.abs(slopes).max(axis=0)))
+    least, most = _extremes(function.value, lower, upper, *function.within(function.turns, lower, upper))
+    return np.maximum(least, 0) if function.is_nonnegative else least, most
+
+
+def slope_range(node: Smooth | Staircase, lower: Array, upper: Array) -> Ends:
+    """Encloses the slope of every chord within each interval. Across a jump it has no upper bound."""
+    if isinstance(node, Staircase):
+        return np.zeros(lower.shape), np.where(node(upper) - node(lower) == 0, 0, np.inf)
+    function = node.definition
+    return _extremes(function.slope, lower, upper, *function.within(function.slope_turns, lower, upper))
+
+
+def _extremes(function: Callable[[Array], Array], *places: Array) -> Ends:
+    """Bounds a function by its values at the ends and turning points. A pole is one of them, and its NaN spreads.
+
+    Half of the margin is for the function's own error. The other half leaves room for a few more roundings.
+    """
+    values = function(np.array(places))
+    least, most = values.min(axis=0), values.max(axis=0)
+    return least - 2 * ALLOWANCE * (1 + np.abs(least)), most + 2 * ALLOWANCE * (1 + np.abs(most))
 
 
 def softmax(node: Softmax, source: Near) -> Near:
@@ -71,10 +96,17 @@ def _hinge(node: Hinge, source: Near) -> Near:
     return Near(value, above(np.maximum(below, beyond) * source.error + gamma(0) * np.abs(value)))
 
 
-def _smooth(node: Smooth, source: Near) -> Near:
-    slope, value = slope_range(node, source.lower, source.upper), node(source.value)
-    steepest = np.abs(slope.value) + slope.error
-    return Near(value, above(steepest * source.error + 2 * ALLOWANCE * (1 + np.abs(value))))
+def _curve(node: Smooth | Staircase, source: Near) -> Near:
+    ends = (np.where(source.error == 0, source.value, end) for end in (source.lower, source.upper))
+    (least, most), value = value_range(node, *ends), node(source.value)
+    return Near(value, np.maximum(most - value, value - least) * (1 + gamma(0)))
+
+
+def _product(node: Product, left: Near, right: Near) -> Near:
+    """With the errors e and f, (a + e) (b + f) - a b is a f + e (b + f). Rounding adds a share of |a| |b|."""
+    a, b, share = np.abs(left.value), np.abs(right.value), gamma(node.inner)
+    sizes = node(a, right.error / share + b) + node(left.error / share, b + right.error)
+    return Near(node(left.value, right.value), share * above(sizes, node.inner))
 
 
 _RULES: dict[type, Callable[..., Near]] = {
@@ -82,6 +114,8 @@ _RULES: dict[type, Callable[..., Near]] = {
     Scale: lambda node, source: affine(as_affine(node), source),
     Hinge: _hinge,
     Maximum: lambda node, source: Near(node(source.value), node(source.error)),
-    Smooth: _smooth,
+    Smooth: _curve,
+    Staircase: _curve,
+    Product: _product,
     Softmax: softmax,
 }

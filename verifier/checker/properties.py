@@ -37,6 +37,8 @@ class Property(ABC):
 
     ignores_thin_sets = False
     """Whether a box is safe once the interiors of its linear regions are, so that their faces need no check."""
+    needs_shortest = False
+    """Whether `is_safe_on` uses `shortest`, so that a tail bound must spend a share of its probability on that."""
 
     def __init__(self, graph: Graph, law: Law) -> None:
         self.graph, self.law = graph, law
@@ -92,7 +94,7 @@ class Lipschitz(Property):
     def __init__(self, graph: Graph, law: Law, k: float, output_units: Array) -> None:
         scaled = graph.then(Scale(np.ones(graph.output_size), output_units))
         super().__init__(graph if (output_units == 1).all() else scaled, law)
-        self.k, self._norm = k, law.closeness.norm
+        self.k, self._norm, self.needs_shortest = k, law.closeness.norm, law.rows is not None
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
         boxes = Boxes(lower, upper, self.law.scales, self._norm)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Array, Graph, Hinge, Node, Smooth, Softmax
+from frontends.ir import Array, Graph, Hinge, Node, Product, Smooth, Softmax, Staircase
 from verifier.checker import points
+from verifier.checker.intervals import softmax_range
 from verifier.checker.laws import Law
-from verifier.checker.lines import Forms, hinge_slopes, softmax_range
+from verifier.checker.lines import Forms, hinge_slopes
+from verifier.checker.outcomes import UndecidedError
 from verifier.checker.rounding import TINY, above, gamma
 from verifier.checker.substitution import Substitution
 
@@ -34,11 +36,13 @@ class _Box:
 
 def sectors_on(graph: Graph, law: Law) -> dict[Node, Sectors]:
     """Returns the sectors of each nonlinear node, in the graph's order."""
+    if any(isinstance(step.node, Product) for step in graph.steps):
+        raise UndecidedError("The checker's semidefinite bound does not apply to a product of two tensors.")
     corners = np.vstack([law.lower, law.upper, *([] if law.rows is None else [law.rows])])
     ranges = Substitution(graph, _Box(corners.min(axis=0), corners.max(axis=0))).ranges
     found: dict[Node, Sectors] = {}
     for step in graph.steps:
-        if isinstance(step.node, Hinge | Smooth | Softmax):
+        if isinstance(step.node, Hinge | Smooth | Staircase | Softmax):
             lower, upper = ranges[step.sources[0]]  # a bound that is NaN becomes infinite
             found[step.node] = _sectors(step.node, np.fmax(lower, -np.inf), np.fmin(upper, np.inf))
     return found
@@ -50,15 +54,14 @@ def pairs_of(node: Softmax) -> Array:
     return np.argwhere(groups[:, None] == groups)
 
 
-def _sectors(node: Hinge | Smooth | Softmax, lower: Array, upper: Array) -> Sectors:
-    if isinstance(node, Smooth):
-        slopes = points.slope_range(node, lower, upper)
-        return Sectors(slopes.lower, slopes.upper)
+def _sectors(node: Hinge | Smooth | Staircase | Softmax, lower: Array, upper: Array) -> Sectors:
+    if isinstance(node, Smooth | Staircase):
+        return Sectors(*points.slope_range(node, lower, upper))
     if isinstance(node, Hinge):
         left, right = hinge_slopes(node, lower, upper)
         return Sectors(np.minimum(left, right), np.maximum(left, right))
     # Along t, p[i] changes by the sum over j of p[i] p[j] (t[i] - t[j]), and log p[i] by that of p[j] (t[i] - t[j]).
-    (least, most), (i, j) = softmax_range(Softmax(node.size, node.width), lower, upper), pairs_of(node).T
+    (least, most), (i, j) = softmax_range(Softmax(node.size, node.width), (lower, upper)), pairs_of(node).T
     least, most = np.fmax(least, 0), np.fmin(most, 1)
     if node.log:
         low, high = least[j], most[j]

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Gather, Hinge, Node, Scale, Smooth, Softmax
+from frontends.ir import Affine, Array, Gather, Hinge, Node, Scale, Smooth, Softmax, Staircase
 from frontends.stopping import checkpoint
 from verifier.checker.document import Record, unpacked
 from verifier.checker.graphs import as_affine
@@ -127,8 +127,7 @@ class _Walk:
         self.rules: dict[type, Callable[..., _Change]] = {
             Affine: self._affine,
             Scale: lambda node, source: self._affine(as_affine(node), source),
-            Hinge: lambda _, source: self.neurons(source),
-            Smooth: lambda _, source: self.neurons(source),
+            **dict.fromkeys((Hinge, Smooth, Staircase), lambda _, source: self.neurons(source)),
             Softmax: self._softmax,
         }
 

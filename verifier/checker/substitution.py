@@ -3,15 +3,17 @@
 A neuron of a convolution reads few inputs, so the forms that bound it stay sparse. A bound that is NaN proves nothing.
 """
 
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from math import prod
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from frontends.ir import (
+    INPUT,
     Affine,
     Array,
     Convolution,
@@ -23,18 +25,20 @@ from frontends.ir import (
     Linear,
     Maximum,
     Node,
+    Product,
     Scale,
     Smooth,
-    Softmax,
+    Staircase,
+    Step,
 )
 from frontends.ir.graph import EVALUATION
 from frontends.ir.windows import window_places
 from frontends.stopping import checkpoint
-from verifier.checker import points, pools
+from verifier.checker import intervals, pools
 from verifier.checker.graphs import as_affine
-from verifier.checker.lines import Forms, Lines, curve_gaps, curve_lines, hinge_lines, softmax_range
+from verifier.checker.lines import Forms, Lines, Planes, curve_lines, hinge_lines
 from verifier.checker.outcomes import UndecidedError
-from verifier.checker.points import Near
+from verifier.checker.points import Ends, centred
 from verifier.checker.rounding import TINY, above, gamma
 
 _MOST_OPERATIONS, _BLOCK_NUMBERS = 1 << 27, 1 << 22
@@ -43,6 +47,9 @@ _HIDDEN, _OUTPUTS = 0.55, 0.43  # the shares of a set's probability. The rest is
 _PROBES = 32  # windows, which show how far a bound on a lead is from its mean
 _USUAL_REACH = 0.7  # deviations. The line below a maximum matters at typical inputs, and not at extreme ones.
 _MATRICES: WeakKeyDictionary[Linear, Forms] = WeakKeyDictionary()
+
+Rule = Callable[[Forms], tuple[list[Forms], Array]]
+"""Bounds forms of a nonlinear node's result from above, by forms of each of its sources and by constants."""
 
 
 class Inputs(Protocol):
@@ -64,68 +71,79 @@ class Substitution:
     def __init__(self, graph: Graph, inputs: Inputs) -> None:
         if graph.operations > _MOST_OPERATIONS:
             raise UndecidedError("The model is too large for the checker's bounds.")
-        self._graph, self._inputs = graph, inputs
+        self.graph, self._inputs = graph, inputs
         fan_in = max((op.size * op.fan_in for op in graph.operators if isinstance(op, Gather)), default=0)
-        self._slack = gamma(graph.width + fan_in + 8 * len(graph.steps) + 4 * len(graph.operators))
-        self.ranges = [(inputs.lower, inputs.upper)]
+        self.slack = gamma(graph.width + fan_in + 8 * len(graph.steps) + 4 * len(graph.operators))
+        """Rounding takes less than this share of the summed magnitudes of a back-substitution's terms."""
+        self.ranges: list[Ends] = [(inputs.lower, inputs.upper)]
         """The lower and upper bounds on each value of the graph."""
-        self._sizes = [np.maximum(-inputs.lower, inputs.upper)]
+        self._sizes = [self.magnitude(INPUT)]
         """For each value, a bound on the terms that replace it in back-substitution, which scale rounding errors."""
-        self._lines: dict[Node, Lines] = {}
-        self._pools: dict[Node, tuple[Forms, Forms, Array]] = {}
-        """For each maximum, forms of its members below and above it, and what those above must add."""
+        self.lines: dict[Node, Lines] = {}
+        self._rules: dict[Node, Rule] = {}
         bends = [step for step in graph.steps if not isinstance(step.node, Affine | Scale)]
         share = _HIDDEN / max(len(bends), 1)
         for step in graph.steps:
             if isinstance(node := step.node, Affine | Scale):
-                self._affine(as_affine(node) if isinstance(node, Scale) else node, step.sources)
+                sizes = self._affine(as_affine(node) if isinstance(node, Scale) else node, step.sources)
             elif isinstance(node, Maximum):
-                self._pool(node, step.sources[0], share)
+                sizes = self._pool(node, step.sources[0], share)
+            elif isinstance(node, Product):
+                sizes = self._product(node, step.sources, share)
             else:
-                self._bend(
-                    node, self._activation(node, step.sources[0], share), *self.ranges[step.sources[0]]
-                )
+                sizes = self._bend(step, self._activation(step, share))
+            self.ranges.append(self._image(step))
+            self._sizes.append(sizes)
 
     def outputs(self, *, both_ends: bool) -> tuple[Array, Array]:
         """Returns lower bounds on the outputs, and upper bounds, which are rough unless `both_ends`. Call it once."""
-        every = np.arange(self._graph.output_size)
-        self._narrow(len(self._graph.steps), every, every if both_ends else every[:0], _OUTPUTS)
+        every = np.arange(self.graph.output_size)
+        self._narrow(len(self.graph.steps), every, every if both_ends else every[:0], _OUTPUTS)
         return self.ranges[-1]
 
-    def _affine(self, node: Affine, sources: tuple[int, ...]) -> None:
-        boxes = [_centred(*self.ranges[source]) for source in sources]
-        image = points.affine(node, *boxes)
-        terms = (op.absolute(np.abs(b.value) + b.error) for op, b in zip(node.operators, boxes, strict=True))
-        self.ranges.append((image.lower[0], image.upper[0]))
-        self._sizes.append((np.abs(node.bias) + sum(terms))[0])
+    def magnitude(self, value: int) -> Array:
+        return np.asarray(np.maximum(-self.ranges[value][0], self.ranges[value][1]))
 
-    def _activation(self, node: Node, value: int, share: float) -> Lines:
+    def _image(self, step: Step) -> Ends:
+        lower, upper = intervals.image(step, *(_row(self.ranges[source]) for source in step.sources))
+        return lower[0], upper[0]
+
+    def _affine(self, node: Affine, sources: tuple[int, ...]) -> Array:
+        """This and the methods for the other nodes return the sizes of the terms that replace the node's result."""
+        terms = (
+            op.absolute(self.magnitude(v)[None])[0] for op, v in zip(node.operators, sources, strict=True)
+        )
+        return above(np.abs(node.bias) + sum(terms))
+
+    def _activation(self, step: Step, share: float) -> Lines:
         """Narrows the range of each argument on which the node's neuron may not be linear, and returns its lines."""
-        lower, upper = self.ranges[value]
-        is_bent = (lower < node.knot) & (upper > node.knot) if isinstance(node, Hinge) else lower < upper
-        self._narrow(value, np.flatnonzero(is_bent), np.flatnonzero(is_bent), share)
-        if isinstance(node, Softmax):
-            low, high = softmax_range(node, *self.ranges[value])
-            return Lines(np.zeros(node.size), low, np.zeros(node.size), high)
+        node, (value,) = step.node, step.sources
         if isinstance(node, Hinge):
+            # Most neurons turn out to be off, and those need no lower bound.
+            for side in (1, 0):
+                lower, upper = self.ranges[value]
+                bent = np.flatnonzero((lower < node.knot) & (upper > node.knot))
+                self._narrow(value, bent[:0] if side else bent, bent if side else bent[:0], share / 2)
             return hinge_lines(node, *self.ranges[value])
-        assert isinstance(node, Smooth)
-        return curve_lines(node, *self.ranges[value])
+        self._narrow_all(value, share)
+        if isinstance(node, Smooth | Staircase):
+            return curve_lines(node, self.ranges[value], self._image(step))
+        low, high = self._image(step)
+        return Lines(np.zeros(node.size), low, np.zeros(node.size), high)
 
-    def _bend(self, node: Node, lines: Lines, lower: Array, upper: Array) -> None:
-        ends = lines.low, lines.high
-        if isinstance(node, Hinge):
-            heights = node(np.array([lower, node.knot.clip(lower, upper), upper]))
-            margin = 0 if node.is_relu else gamma(0) * np.abs(heights) + TINY
-            ends = (heights - margin).min(axis=0), (heights + margin).max(axis=0)
-        elif isinstance(node, Smooth):
-            ends = curve_gaps(node, np.linspace(lower, upper, 17).clip(lower, upper), np.zeros(node.size))
-        self._lines[node] = lines
-        self.ranges.append(ends)
+    def _bend(self, step: Step, lines: Lines) -> Array:
+        self.lines[step.node], self._rules[step.node] = lines, lines.substituted
         steepest = np.abs(lines.low_slope) + np.abs(lines.high_slope)
-        self._sizes.append(steepest * np.maximum(-lower, upper) + np.abs(lines.low) + np.abs(lines.high))
+        return np.asarray(steepest * self.magnitude(step.sources[0]) + np.abs(lines.low) + np.abs(lines.high))
 
-    def _pool(self, node: Maximum, value: int, share: float) -> None:
+    def _product(self, node: Product, sources: tuple[int, ...], share: float) -> Array:
+        for value in sources:
+            self._narrow_all(value, share / 2)
+        self._rules[node] = Planes(node, *(centred(*_row(self.ranges[v])) for v in sources)).substituted
+        # At any tilt and on any narrower ranges, the planes have at most eight terms of this size.
+        return np.asarray(8 * node(*(above(self.magnitude(value))[None] for value in sources))[0])
+
+    def _pool(self, node: Maximum, value: int, share: float) -> Array:
         typical, share = self._typical[value], share / node.groups.size
         probes = pools.leads(node, np.full(node.groups.shape, 1 / node.groups.shape[1]))
         probes = probes[
@@ -140,10 +158,14 @@ class Substitution:
             pools.balanced(draws, each) for each in (_USUAL_REACH, np.nan_to_num(reach).clip(1, 1e6))
         )
         offsets = self._offsets(node, pools.leads(node, over), value, share)
-        self._pools[node] = pools.mixes(node, below), pools.mixes(node, over), offsets
-        lower, upper = (end[node.groups] for end in self.ranges[value])
-        self.ranges.append((lower.max(axis=1), upper.max(axis=1)))
-        self._sizes.append(2 * np.maximum(-lower, upper).max(axis=1) + np.abs(offsets))
+        least, most = pools.mixes(node, below), pools.mixes(node, over)
+
+        def rule(forms: Forms) -> tuple[list[Forms], Array]:
+            rising = (forms + abs(forms)) / 2
+            return [rising @ most + (forms - rising) @ least], rising @ offsets
+
+        self._rules[node] = rule
+        return np.asarray(2 * self.magnitude(value)[node.groups].max(axis=1) + np.abs(offsets))
 
     def _offsets(self, node: Maximum, leads: Forms, value: int, share: float) -> Array:
         """Bounds the largest lead in each window."""
@@ -155,7 +177,18 @@ class Substitution:
 
     @cached_property
     def _typical(self) -> list[Array]:
-        return [np.nan_to_num(each) for each in self._graph.values(self._inputs.typical(), EVALUATION)]
+        return [np.nan_to_num(each) for each in self.graph.values(self._inputs.typical(), EVALUATION)]
+
+    def _narrow_all(self, value: int, share: float) -> None:
+        """Narrows every entry of a value, unless it only rearranges curves, whose intervals are as good as exact."""
+        source = value
+        while source != INPUT and isinstance(node := (step := self.graph.steps[source - 1]).node, Affine):
+            if not (node.is_entrywise and len(step.sources) == 1):
+                break
+            source = step.sources[0]
+        if source == INPUT or not isinstance(node, Smooth | Staircase):
+            varying = np.flatnonzero(~(self.ranges[value][0] >= self.ranges[value][1]))
+            self._narrow(value, varying, varying, share)
 
     def _narrow(self, value: int, from_below: Array, from_above: Array, share: float) -> None:
         """Bounds these entries of a value by back-substitution. All the bounds together may fail with `share`."""
@@ -173,56 +206,50 @@ class Substitution:
     def _most(self, forms: Forms, value: int, share: float) -> Array:
         """Bounds linear forms of a value from above. Each bound may fail with `share`."""
         count = forms.shape[0]
-        blocks = np.array_split(np.arange(count), min(count, 1 + count * self._graph.width // _BLOCK_NUMBERS))
+        blocks = np.array_split(np.arange(count), min(count, 1 + count * self.graph.width // _BLOCK_NUMBERS))
         return np.concatenate(
-            [self._total(*self._substituted(forms[some], value)[:2], share) for some in blocks]
+            [self.total(*self.substituted({value: forms[some]})[:2], share) for some in blocks]
         )
 
-    def _total(self, linear: Forms, constant: Array, share: float) -> Array:
+    def total(self, linear: Forms, constant: Array, share: float) -> Array:
+        """Bounds forms of the inputs, plus constants, from above."""
         most = self._inputs.most(linear, share)
-        total = constant + most + above(self._slack * (np.abs(constant) + np.abs(most)))
+        total = constant + most + above(self.slack * (np.abs(constant) + np.abs(most)))
         return np.where(np.isfinite(total), total, np.inf)
 
-    def _substituted(self, start: Forms, value: int) -> tuple[Forms, Array, dict[Node, Forms]]:
-        """Rewrites forms of a value, step by step, as forms of the inputs plus constants that are no lower.
+    def substituted(
+        self, seeds: Mapping[int, Forms], rules: Mapping[Node, Rule] | None = None
+    ) -> tuple[Forms, Array, dict[Node, Forms]]:
+        """Rewrites a sum of forms of several values, step by step, as forms of the inputs plus constants, no lower.
 
-        Also returns the coefficients with which each nonlinear node's upper lines were used.
+        `rules` take the place of the nodes' own. Also returns the forms with which each nonlinear node was reached.
         """
-        constant, sizes = np.zeros((2, start.shape[0]))
+        constant, sizes = np.zeros((2, seeds[max(seeds)].shape[0]))
         weights: dict[Node, Forms] = {}
-
-        def by_sign(node: Node, forms: Forms) -> tuple[Forms, Forms]:
-            weights[node] = (forms + abs(forms)) / 2
-            return forms - weights[node], weights[node]
+        chosen = {**self._rules, **(rules or {})}
 
         def affine(node: Affine, forms: Forms, *sources: tuple[int, ...]) -> list[Forms]:
             constant[:] += forms @ node.bias
             return [_through(forms, *each) for each in zip(node.operators, map(prod, sources), strict=True)]
 
-        def bend(node: Node, forms: Forms, _: object) -> list[Forms]:
-            lines, (falling, rising) = self._lines[node], by_sign(node, forms)
-            constant[:] += rising @ lines.high + falling @ lines.low
-            return [rising * lines.high_slope + falling * lines.low_slope]
-
-        def pool(node: Maximum, forms: Forms, _: object) -> list[Forms]:
-            (below, over, offsets), (falling, rising) = self._pools[node], by_sign(node, forms)
-            constant[:] += rising @ offsets
-            return [rising @ over + falling @ below]
+        def bend(node: Node, forms: Forms, *_: object) -> list[Forms]:
+            weights[node], (parts, offsets) = forms, chosen[node](forms)
+            constant[:] += offsets
+            return parts
 
         def scale(node: Scale, forms: Forms, source: tuple[int, ...]) -> list[Forms]:
             return affine(as_affine(node), forms, source)
 
-        rules: dict[type, Any] = {Affine: affine, Scale: scale, Maximum: pool}
-        rules |= dict.fromkeys((Hinge, Smooth, Softmax), bend)
-        for number, forms in self._graph.backward({value: start}, rules, self._graph.shapes):
+        table: dict[type, Any] = dict.fromkeys(get_args(Node), bend) | {Affine: affine, Scale: scale}
+        for number, forms in self.graph.backward(seeds, table, self.graph.shapes):
             checkpoint()
-            sizes += abs(forms) @ self._sizes[number] + TINY / self._slack * self._sizes[number].sum()
-        return forms, constant + above(self._slack * (sizes + np.abs(constant))), weights
+            # The last term is for underflow. It also keeps a guard's NaN, even where the guard's coefficient is 0.
+            sizes += abs(forms) @ self._sizes[number] + TINY / self.slack * self._sizes[number].sum()
+        return forms, constant + above(self.slack * (sizes + np.abs(constant))), weights
 
 
-def _centred(lower: Array, upper: Array) -> Near:
-    middle = lower / 2 + upper / 2
-    return Near(middle[None], above(np.maximum(upper - middle, middle - lower))[None])
+def _row(ends: Ends) -> Ends:
+    return ends[0][None], ends[1][None]
 
 
 def _through(forms: Forms, operator: Linear, inputs: int) -> Forms:
