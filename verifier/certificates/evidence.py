@@ -10,12 +10,13 @@ import numpy as np
 from frontends.ir import Array
 from frontends.stopping import polling
 from verifier.certificates.growing import Tree
+from verifier.certificates.neurons import NeuronProof, NeuronSearch
 from verifier.certificates.semidefinite import SlopeProof, SlopeSearch
 from verifier.checker.claims import check_counterexample
 from verifier.checker.likely import by_tails
 from verifier.checker.noises import Changed, Noisy
 from verifier.checker.outcomes import Poll, RefusedError, StoppedError, UndecidedError
-from verifier.checker.pieces import OPEN
+from verifier.checker.pieces import BRANCHED, OPEN
 from verifier.checker.properties import Lipschitz
 from verifier.checker.question import Question
 from verifier.checker.runs import InFile
@@ -24,6 +25,8 @@ from verifier.costs import priced
 from verifier.results import Probability
 
 _FEW_INPUTS = 16  # with more, halving each once takes more pieces than can be bounded
+# With up to this many inputs, neurons are split for so many seconds, plus this multiple of the time spent on boxes.
+_NEURON_TURNS = ((8, 0.0, 1 / 16), (24, 1.0, 1.0), (inf, inf, 0.0))
 _QUICK_SECONDS, _LONG_SECONDS = 1.0, 300.0
 _SHORTEST_CHANGES = 1e-6  # about the share of the changes that are lost in the rounding of the outputs
 _NEEDED = 7.0  # roughly the log of the martingale value at which the checker's sequential test decides
@@ -39,6 +42,8 @@ class Evidence(NamedTuple):
     """The reason, as a sentence, if `verify check` is unlikely to confirm the claim."""
     slope: SlopeProof | None = None
     """A proof that the slope is at most k on the whole support, which takes the place of the partition."""
+    neurons: Sequence[NeuronProof] = ()
+    """A proof for each piece that is safe by splits of neurons."""
 
 
 def none_for(question: Question, shortfall: str | None = None) -> Evidence:
@@ -63,6 +68,7 @@ class Gatherer:
     def __init__(self, question: Question, p: Probability, *, wants_proof: bool, needs_proof: bool) -> None:
         self._question, self._prop, self._law = question, question.property, question.property.law
         self._p, self._wants_proof, self._needs_proof = p, wants_proof, needs_proof
+        self._dimension = int(self._law.continuous.sum())
 
     def slope_under_noise(self, limit: Limit) -> SlopeProof | None:
         """Returns a semidefinite bound for normal noise or a change of an image, whose claims have no partition."""
@@ -121,9 +127,8 @@ class Gatherer:
             poll = limit(1 if eps == 0 or self._needs_proof else 1 / 2)
             tree = Tree(self._prop, each, poll, hulls=False)
             with suppress(StoppedError), polling(poll):
-                tree.start()
-                if (slope := self._prove_everywhere(tree)) is not None:
-                    return none_for(self._question)._replace(slope=slope)
+                if (found := self._prove_everywhere(tree, each)) is not None:
+                    return found
         if eps > 0 and (tree is None or (tree.open.size and law.has_cells)):
             tree = Tree(self._prop, each, poll := limit(1), hulls=law.has_cells)
             with suppress(StoppedError), polling(poll):
@@ -137,15 +142,25 @@ class Gatherer:
             return none_for(self._question, self._shortfall(1.0, limit(1)))
         return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
 
-    def _prove_everywhere(self, tree: Tree) -> SlopeProof | None:
-        """Tries to prove every box safe, by turns with a semidefinite bound. Returns the latter if it ends first."""
-        slopes, may_grow = SlopeSearch.of(self._prop), True
-        while tree.open.size and may_grow:
+    def _prove_everywhere(self, tree: Tree, each: Map) -> Evidence | None:
+        """Tries to prove every box safe, by turns with a semidefinite bound or with splits of neurons.
+
+        Returns the evidence of either of those if it ends first.
+        """
+        slopes, neurons, may_grow = SlopeSearch.of(self._prop), NeuronSearch(self._prop, each), True
+        first, share = next(turn[1:] for turn in _NEURON_TURNS if self._dimension <= turn[0])
+        must_prove = self._question.eps == 0 or self._needs_proof
+        longest = inf if must_prove else max(5 * _QUICK_SECONDS, self._sampling_seconds(1.0))
+        if (proofs := neurons.until(min(first, longest))) is None:
+            tree.start()
+        while proofs is None and tree.open.size and may_grow:
             may_grow = not self._is_enough(tree, inf) and tree.grow()
             seconds = _QUICK_SECONDS + 4 * tree.spent if may_grow else inf
             if tree.open.size and slopes is not None and (found := slopes.until(seconds)) is not None:
-                return found
-        return None
+                return none_for(self._question)._replace(slope=found)
+            if tree.open.size:
+                proofs = neurons.until(min(first + share * tree.spent if may_grow else inf, longest))
+        return None if proofs is None else Evidence(np.full(len(proofs), BRANCHED), [], None, neurons=proofs)
 
     def _is_enough(self, tree: Tree, mass: float) -> bool:
         """Whether to stop splitting: the unproved boxes' probability `mass` is <= eps, or sampling promises more."""
@@ -153,7 +168,7 @@ class Gatherer:
             return True
         if self._question.eps == 0 or self._needs_proof:
             return False
-        if (self._law.lower < self._law.upper).any(axis=0).sum() > _FEW_INPUTS:
+        if self._dimension > _FEW_INPUTS:
             return True
         sampling = self._sampling_seconds(min(mass, 1.0))
         least_effort = 5 * _QUICK_SECONDS if self._wants_proof else 0

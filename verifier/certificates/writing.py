@@ -157,6 +157,11 @@ def _support(
             "multipliers": found.slope.multipliers.astype("<f8"),
         }
         stated["slope"] = {name: _packed(part.tobytes()) for name, part in parts.items()}
+    if found.neurons:
+        stated["neurons"] = [
+            {"clauses": clauses} | {name: _packed(part.tobytes()) for name, part in parts.items()}
+            for clauses, parts in found.neurons
+        ]
     return against or found.shortfall
 
 

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from verifier.checker.branches import check_branched
 from verifier.checker.document import Record, unpacked
 from verifier.checker.likely import Excused, by_amounts, by_tails
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
-from verifier.checker.pieces import BOUNDED, OPEN, SOLVED, Pieces, decoded
+from verifier.checker.pieces import BOUNDED, BRANCHED, OPEN, SOLVED, Pieces, decoded
 from verifier.checker.question import Question, Reader
 from verifier.checker.replay import replay
 from verifier.checker.runs import InFile
@@ -150,11 +151,18 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
     pieces, kinds = decoded(np.frombuffer(unpacked(claim["partition"]), "<i4"), law, means.poll)
     # If any piece is open, a pair may reach into it from a safe one. So safe pieces are widened to hold both ends.
     hulls = pieces.hulls(law) if law.has_cells and (kinds == OPEN).any() else pieces
-    solved = hulls.take(kinds == SOLVED)
-    if solved.size != len(claim["cases"]):
-        raise RefusedError(
-            f"it has cases for {len(claim['cases']):,} pieces, and {solved.size:,} that need them"
-        )
+    solved, branched, trees = (
+        hulls.take(kinds == SOLVED),
+        hulls.take(kinds == BRANCHED),
+        claim.get("neurons", []),
+    )
+    for name, given, some in (("cases", claim["cases"], solved), ("trees of neurons", trees, branched)):
+        if some.size != len(given):
+            raise RefusedError(f"it has {name} for {len(given):,} pieces, and {some.size:,} that need them")
+    leaves = sum(
+        check_branched(prop, branched.take(slice(number, number + 1)), proof, means.each)
+        for number, proof in enumerate(trees)
+    )
     for number, cases in enumerate(claim["cases"]):
         check_solved(prop, solved.take(slice(number, number + 1)), cases, means.poll)
     check_bounded(prop, hulls.take(kinds == BOUNDED), means.each, means.poll)
@@ -167,7 +175,7 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
         raise RefusedError("its tail bounds add up to more than eps")
     kinds = np.where((kinds == OPEN) & np.isin(pieces.root, excused.roots), BOUNDED, kinds)
     strata, finding.excused = Strata(law, pieces.take(kinds == OPEN)), excused.probability
-    finding.bounded, finding.solved = int((kinds == BOUNDED).sum()), solved.size
+    finding.bounded, finding.solved = int((kinds == BOUNDED).sum()) + leaves, solved.size
     finding.open, finding.mass = int((kinds == OPEN).sum()), strata.mass
     return strata
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import reduce
 from math import inf, nextafter
 from typing import Any
 
@@ -55,10 +56,17 @@ class Clauses:
 
         `least_scores` are lower bounds, on each box, for the left sides of the inequalities.
         """
-        fails, safe = least_scores > self._bounds[1], np.ones(len(lower), bool)
-        for (low, high), scores in zip(self.boxes, self._scores, strict=True):
-            safe &= ((upper < low) | (lower > high)).any(axis=1) | fails[:, scores].any(axis=1)
-        return safe
+        missed = (self.misses(number, lower, upper, least_scores) for number in range(len(self.clauses)))
+        return reduce(np.logical_and, missed, np.ones(len(lower), bool))
+
+    def misses(self, number: int, lower: Array, upper: Array, least_scores: Array) -> Array:
+        (low, high), scores = self.boxes[number], self._scores[number]
+        fails = least_scores[:, scores] > self._bounds[1, scores]
+        return np.asarray(((upper < low) | (lower > high)).any(axis=1) | fails.any(axis=1))
+
+    def limits(self, number: int) -> list[tuple[int, float]]:
+        """Lists a clause's inequalities, each as an output of `graph` and a float that it may not exceed."""
+        return [(score, float(self._bounds[1, score])) for score in self._scores[number]]
 
     def classify(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
         """Says which points certainly satisfy a clause, and which may, from bounds on the inequalities' left sides."""

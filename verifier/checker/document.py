@@ -10,8 +10,9 @@ from typing import Any
 from frontends.network import Network
 from verifier.checker.outcomes import RefusedError
 
-FORMAT, SCHEMA = "probverify certificate", 2
-"""The format's name and version. Version 1 claims have no `function` field, and are all about real arithmetic."""
+FORMAT, SCHEMA = "probverify certificate", 3
+"""The format's name and version. Claims have `neurons` from version 3. In version 1 they have no `function` either,
+and are all about real arithmetic."""
 MOST_BYTES = 1 << 29
 """The size limit of a certificate's file, and of each packed part once it is decompressed."""
 

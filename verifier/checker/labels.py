@@ -15,7 +15,8 @@ from verifier.checker.exact import Box, Row
 from verifier.checker.graphs import without_last
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import UndecidedError
-from verifier.checker.properties import Bounded, Property, misses, near, out_of_reach
+from verifier.checker.properties import Bounded, Property, Target, misses, near, out_of_reach
+from verifier.checker.regions import Ball
 from verifier.checker.rounding import above, float_above, float_below, length, rational
 from verifier.checker.substitution import Inputs
 
@@ -58,6 +59,16 @@ class Labels(Property):
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
         (label,) = self._wanted(inputs.lower[None], inputs.upper[None], np.array([root])).tolist()
         return label != UNKNOWN and misses(self._others(label), inputs)
+
+    def target(self, lower: Array, upper: Array, root: int) -> Target | None:
+        (label,) = self._wanted(lower[None], upper[None], np.array([root])).tolist()
+        if label == UNKNOWN:
+            return None
+        others, law, ball = self._others(label), self.law, None
+        radius, norm = float(above(np.array(law.closeness.delta * law.stretch))), law.closeness.norm
+        if law.rows is not None and norm != "inf" and np.isfinite(radius):
+            ball = Ball(law.rows[root], law.closeness.units, radius, norm)
+        return Target(others, range(len(others.clauses)), ball)
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         (label,) = self._wanted(box[0][None], box[1][None], np.array([root])).tolist()

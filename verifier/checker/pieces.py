@@ -13,8 +13,8 @@ from verifier.checker.laws import Law
 from verifier.checker.outcomes import Poll, RefusedError
 from verifier.checker.rounding import sum_above
 
-OPEN, BOUNDED, SOLVED = -1, -2, -3
-"""The kinds of leaf box: unproved and so sampled, proved safe by linear bounds, or proved safe by exact cases."""
+OPEN, BOUNDED, SOLVED, BRANCHED = -1, -2, -3, -4
+"""The kinds of leaf box: unproved and so sampled, or proved safe by linear bounds, exact cases or splits of neurons."""
 
 MOST_COORDINATES = 1 << 25
 
@@ -71,7 +71,7 @@ def decoded(nodes: Array, law: Law, poll: Poll) -> tuple[Pieces, Array]:
         codes, used = nodes[used : used + level.size], used + level.size
         if len(codes) < level.size:
             raise RefusedError("its pieces do not cover the support: at least one is missing")
-        if not ((codes >= SOLVED) & (codes < len(law.moving))).all():
+        if not ((codes >= BRANCHED) & (codes < len(law.moving))).all():
             raise RefusedError("its partition has a node that is neither an input nor a kind of piece")
         found.append(level.take(codes < 0))
         kinds.append(codes[codes < 0])

@@ -1,6 +1,7 @@
 """The checker's own properties: how to show a box or a linear region safe, and how to tell if a pair violates."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from verifier.checker.laws import Law
 from verifier.checker.locality import analyses
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.points import Near
+from verifier.checker.regions import Ball
 from verifier.checker.rounding import TINY, above, gamma, length, rational
 from verifier.checker.substitution import Inputs, Substitution
 
@@ -27,6 +29,14 @@ class Bounded(NamedTuple):
     safe: Array
     unstable: Array
     influence: Array
+
+
+class Target(NamedTuple):
+    """What a box must miss to be safe: the clauses with these `numbers`, at its points within `ball` if there is one."""
+
+    clauses: Clauses
+    numbers: Sequence[int]
+    ball: Ball | None = None
 
 
 class Property(ABC):
@@ -68,6 +78,10 @@ class Property(ABC):
     @abstractmethod
     def violates(self, x: Array, x_prime: Array) -> bool | None:
         """Whether one rational pair violates: exactly if possible, else with bounds on rounding. None if in doubt."""
+
+    def target(self, lower: Array, upper: Array, root: int) -> Target | None:
+        """Returns what a box within this root must miss, or None if its safety is no matter of single inputs."""
+        return None
 
     def stays_violated(self, x: Array, x_prime: Array) -> bool:
         """Whether all the pairs near enough to this violating one violate too."""
@@ -153,6 +167,15 @@ class Unsafe(Property):
 
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
         return misses(self._set, inputs)
+
+    def target(self, lower: Array, upper: Array, root: int) -> Target | None:
+        numbers = np.arange(len(self._set.clauses))
+        if (
+            self._exact_box
+        ):  # each clause's box is a root, all of whose pieces must be safe, so no other need answer
+            own = np.equal(self._set.boxes, [self.law.lower[root], self.law.upper[root]])
+            numbers = numbers[own.all(axis=(1, 2))]
+        return Target(self._set, numbers.tolist())
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         meets = [((low <= box[1]) & (box[0] <= high)).all() for low, high in self._set.boxes]

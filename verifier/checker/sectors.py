@@ -1,6 +1,5 @@
 """The range of each neuron's slope, its *sector*, on the smallest box that contains the distribution's support."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,9 @@ from frontends.ir import Array, Graph, Hinge, Node, Product, Smooth, Softmax, St
 from verifier.checker import points
 from verifier.checker.intervals import softmax_range
 from verifier.checker.laws import Law
-from verifier.checker.lines import Forms, hinge_slopes
+from verifier.checker.lines import hinge_slopes
 from verifier.checker.outcomes import UndecidedError
+from verifier.checker.regions import Region
 from verifier.checker.rounding import TINY, above, gamma
 from verifier.checker.substitution import Substitution
 
@@ -20,26 +20,12 @@ class Sectors(NamedTuple):
     high: Array
 
 
-@dataclass
-class _Box:
-    lower: Array
-    upper: Array
-
-    def typical(self) -> Array:
-        return np.array([self.lower, self.upper])
-
-    def most(self, forms: Forms, share: float) -> Array:
-        rising, sizes = (forms + abs(forms)) / 2, abs(forms) @ np.maximum(-self.lower, self.upper)
-        total = rising @ self.upper + (forms - rising) @ self.lower
-        return np.asarray(total + above(gamma(2 * len(self.lower)) * sizes))
-
-
 def sectors_on(graph: Graph, law: Law) -> dict[Node, Sectors]:
     """Returns the sectors of each nonlinear node, in the graph's order."""
     if any(isinstance(step.node, Product) for step in graph.steps):
         raise UndecidedError("The checker's semidefinite bound does not apply to a product of two tensors.")
     corners = np.vstack([law.lower, law.upper, *([] if law.rows is None else [law.rows])])
-    ranges = Substitution(graph, _Box(corners.min(axis=0), corners.max(axis=0))).ranges
+    ranges = Substitution(graph, Region(corners.min(axis=0), corners.max(axis=0))).ranges
     found: dict[Node, Sectors] = {}
     for step in graph.steps:
         if isinstance(step.node, Hinge | Smooth | Staircase | Softmax):
