@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import cached_property, reduce
 from math import inf, nextafter
 from typing import Any
 
@@ -47,9 +47,11 @@ class Clauses:
             self._bounds[:, place] = float_below(each.bound / unit), float_above(each.bound / unit)
         node = Affine((Dense(self._weights["Y"]), Dense(self._weights["X"])), np.zeros(count))
         self.graph = graph.then(node, len(graph.steps), INPUT)
-        self.boxes = [_outer(clause.box, inputs) for clause in clauses]
+        shared = {id(clause.box): clause.box for clause in clauses}  # rounding an image's box is slow
+        rounded = {key: (_outer(box, inputs), _members(box, inputs)) for key, box in shared.items()}
+        self.boxes = [rounded[id(clause.box)][0] for clause in clauses]
         """Each clause's box of inputs, rounded outward to floats."""
-        self._members = [_members(clause.box, inputs) for clause in clauses]
+        self._members = [rounded[id(clause.box)][1] for clause in clauses]
 
     def out_of_reach(self, lower: Array, upper: Array, least_scores: Array) -> Array:
         """Whether each box misses every clause, by lying outside the clause's box or failing one of its inequalities.
@@ -102,7 +104,7 @@ class Clauses:
 
     def allows(self, points: Array) -> Array:
         """Returns which points lie in the input region of some clause, ignoring all constraints on the outputs."""
-        return np.asarray(np.any([_in_region(points, *region) for region in self.regions()], axis=0))
+        return np.asarray(np.any([_in_region(points, *region) for region in self.regions], axis=0))
 
     def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
         """Returns clause `number` as linear constraints on the inputs, given the `outputs` as affine forms of them.
@@ -146,14 +148,19 @@ class Clauses:
     def must_hold(self, numbers: Sequence[int], most_scores: Array) -> bool:
         return any((most_scores < self._bounds[0])[self._scores[n]].all() for n in numbers)
 
+    @cached_property
     def regions(self) -> list[Region]:
-        """Returns the distinct input regions of the clauses, each as (low, high, A, b): a box cut by A x <= b."""
+        """The distinct input regions of the clauses, each as (low, high, A, b): a box cut by A x <= b."""
         found = {}
         for clause, scores in zip(self.clauses, self._scores, strict=True):
             cuts = [score for score in scores if not self._weights["Y"][score].any()]
-            closed = {side: (end, True) for side, (end, _) in clause.box.items()}
-            box = _members(closed, self.graph.input_size)
-            found[id(clause.box), *cuts] = (*box, self._weights["X"][cuts], self._bounds[1, cuts])
+            if (key := (id(clause.box), *cuts)) not in found:
+                closed = {side: (end, True) for side, (end, _) in clause.box.items()}
+                found[key] = (
+                    *_members(closed, self.graph.input_size),
+                    self._weights["X"][cuts],
+                    self._bounds[1, cuts],
+                )
         return list(found.values())
 
     def _in_boxes(self, points: Array) -> Iterator[Any]:

@@ -151,7 +151,7 @@ class Reader:
             return Law(ends[:, 0], ends[:, 1], closeness, "anywhere that the specification allows")
         match record["kind"]:
             case "region" if clauses is not None:
-                regions, words = clauses.regions(), "uniform on the input region of the specification"
+                regions, words = clauses.regions, "uniform on the input region of the specification"
                 if len(regions) == 1 and not len(regions[0][2]) and np.abs(regions[0][:2]).max() < 1e300:
                     return Uniform(regions[0][0], regions[0][1], closeness, words)
                 return OnRegions(regions, closeness, words)

@@ -157,7 +157,7 @@ class UnsafeInFile(InFile):
         return self.clauses.depth(x, y)
 
     def undrawn_inputs(self, count: int, rng: Generator) -> Array:
-        regions, law, found = self.clauses.regions(), self.law, [super().undrawn_inputs(count, rng)]
+        regions, law, found = self.clauses.regions, self.law, [super().undrawn_inputs(count, rng)]
         for number in rng.permutation(len(regions))[:_REGIONS]:
             low, high, matrix, bounds = regions[number]
             low, high = np.maximum(low, law.lower.min(axis=0)), np.minimum(high, law.upper.max(axis=0))
