@@ -8,6 +8,7 @@ from frontends.ir import Array, Elementwise, Hinge, Node, Product, Staircase
 from frontends.ir.graph import EVALUATION
 from verifier.checker.branches import FULL_TILT
 from verifier.checker.leaves import Leaves, Root, Tuned
+from verifier.checker.points import centred
 from verifier.checker.regions import Region
 from verifier.checker.rounding import TINY, length
 from verifier.engine.crown.ascent import Ascent, finite
@@ -87,6 +88,29 @@ class Hints:
                 leaves = Leaves(self._root, self._tuned, cuts[places := places[kept]])
         return count
 
+    def solve(self, problem: Any) -> None:
+        """Takes one record's pulls from a linear program, if that shows it to be infeasible.
+
+        Descent converges slowly where the cuts only just contradict one another. The program has a row for each cut's
+        own linear bound, so it is exact once every neuron is linear.
+        """
+        from scipy.optimize import linprog
+
+        region, depth = self._root.region, problem["depth"]
+        leaves = Leaves(self._root, self._tuned, np.tile(problem["cuts"][:depth], (depth, 1)))
+        most, linear, _ = leaves.most(np.tile(problem["tilts"] / FULL_TILT, (depth, 1)), np.eye(depth))
+        constants, (middle, reach) = most - region.most(linear, 1.0), centred(region.lower, region.upper)
+        slopes, constants = (linear * reach)[:, region.lower < region.upper], constants + linear @ middle
+        units, count = np.abs(slopes).sum(axis=1) + np.abs(constants) + TINY, slopes.shape[1]
+        if np.isfinite(units).all():  # it seeks the input that leaves the most room to every cut
+            rows = np.column_stack([-slopes / units[:, None], np.ones(depth)])
+            found = linprog(
+                [0] * count + [-1], rows, constants / units, bounds=[(-1, 1)] * count + [(None, 1)]
+            )
+            if found.status == 0 and found.fun > 0:
+                pulls = (-found.ineqlin.marginals).clip(min=0) / units
+                problem["pulls"][:depth] = pulls / pulls.max()
+
     def _needed(self, leaves: Leaves, bound: Bound, tilts: Array) -> Array:
         """Sets the tilts that a finished leaf's bound does not depend on to 0, so that they compress."""
         matters = np.ones(tilts.shape, bool)
@@ -146,7 +170,7 @@ class Hints:
     def _choose(self, leaves: Leaves, bound: Bound, tilts: Array, problems: Array, places: Array) -> None:
         """Notes for each subproblem the cut at which the relaxation adds most to the bound, as BaBSR does."""
         root, rows, problems["gain"][places] = self._root, np.arange(len(places)), 0
-        for number, (reader, value) in enumerate(root.arguments[:-1]):
+        for number, (reader, _) in enumerate(root.arguments[:-1]):
             if (tuned := self._by_value.get(reader)) is None:
                 continue
             node, entries, starts = root.layers[reader].node, tuned.entries, np.zeros((2, 1, 1))

@@ -21,7 +21,7 @@ from verifier.costs import priced
 from verifier.engine.branch_and_bound import Bound, BranchAndBound, DepthFirst, in_tasks
 
 # The steps of gradient descent: from a parent's hints, at a root, and on a subproblem that no cut would help.
-_ROUNDS, _FIRST_ROUNDS, _LAST_ROUNDS = 12, 40, 400
+_ROUNDS, _FIRST_ROUNDS, _LAST_ROUNDS = 12, 40, 200
 _MOST_CUTS, _TASKS = 256, 4
 
 
@@ -132,7 +132,9 @@ class _Trees:
         has_root = (problems["depth"] == [len(self._own[n]) for n in problems["clause"]]).any()
         count = self._hints.improve(problems, _FIRST_ROUNDS if has_root else _ROUNDS)
         if (is_last := (problems["most"] >= 0) & (problems["gain"] <= 0)).any():
-            count += self._hints.improve(last := problems[is_last], _LAST_ROUNDS)
+            for each in (last := problems[is_last]):
+                self._hints.solve(each)
+            count += int(last["depth"].sum()) + self._hints.improve(last, _LAST_ROUNDS)
             problems[is_last] = last
         leaves = []
         for each in problems[problems["most"] < 0]:

@@ -72,7 +72,7 @@ def batch_size(root: Root) -> int:
 
 
 def _paths(root: Root, clause: int, nodes: Iterator[int], levels: Iterator[float]) -> Iterator[Path]:
-    """Reads one tree, and yields the cuts of each leaf: the clause's inequalities, and then those from the root down."""
+    """Reads one tree, and yields the cuts of each leaf: the clause's inequalities, then those from the root down."""
     pending = [own := root.cuts_of(clause)]
     while pending:
         path = pending.pop()

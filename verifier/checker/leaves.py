@@ -2,10 +2,10 @@
 
 A cut keeps an argument of a neuron, or the left side of an inequality, on one side of a level: sign (v - level) >= 0.
 It narrows the range on which neurons are relaxed. Given a *pull* of at least 0 for each cut, the sum of
-pull sign (v - level) is at least 0 wherever all the cuts are obeyed. So an upper bound below 0 shows that they never are.
+pull sign (v - level) is at least 0 wherever all the cuts are obeyed. So an upper bound below 0 rules that out.
 
-A *tilt* from -1 to 1 chooses among a neuron's valid lines or planes. For ReLUs, tilts and pulls are the alpha and beta of
-alpha,beta-CROWN (Wang and others, 2021).
+A *tilt* from -1 to 1 chooses among a neuron's valid lines or planes. For ReLUs, tilts and pulls are the alpha and beta
+of alpha,beta-CROWN (Wang and others, 2021).
 """
 
 from collections.abc import Iterator
@@ -120,7 +120,7 @@ class Leaves:
         """For whoever seeks hints: the slopes and offsets that the last bound used, and their change with the tilt."""
 
     def most(self, tilts: Array, pulls: Array) -> tuple[Array, Array, dict[Node, Array]]:
-        """Returns a number that is below 0 only if no input obeys the cuts, then what `substituted` found on the way."""
+        """Returns a bound that is below 0 only if no input obeys the cuts, and the forms that `substituted` found."""
         bounds, tilts, pulls = self._root.bounds, tilts.clip(-1, 1), pulls.clip(min=0)
         seeds = {len(self.ranges) - 1: np.zeros((self._count, bounds.graph.output_size))}
         levels, sizes = np.zeros((2, self._count))

@@ -117,7 +117,8 @@ def _smooth_lines(node: Smooth, knots: Array) -> tuple[Array, Array, Array]:
         fall, rise = (slopes - least[i]).clip(min=0) * width, (most[i] - slopes).clip(min=0) * width
         low = np.minimum(low, np.maximum(first - fall, last - rise))
         high = np.maximum(high, np.minimum(first + rise, last + fall))
-    margin = 2 * ALLOWANCE * (1 + np.abs(heights).max(axis=0) + np.abs(slopes) * np.abs(knots).max(axis=0))
+    sizes = node.definition.scale + np.abs(heights).max(axis=0) + np.abs(slopes) * np.abs(knots).max(axis=0)
+    margin = 2 * ALLOWANCE * sizes
     return slopes, low - margin, high + margin
 
 

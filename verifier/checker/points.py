@@ -44,7 +44,9 @@ def value_range(node: Smooth | Staircase, lower: Array, upper: Array) -> Ends:
     if isinstance(node, Staircase):
         return node(lower), node(upper)
     function = node.definition
-    least, most = _extremes(function.value, lower, upper, *function.within(function.turns, lower, upper))
+    least, most = _extremes(
+        function.value, function.scale, lower, upper, *function.within(function.turns, lower, upper)
+    )
     return np.maximum(least, 0) if function.is_nonnegative else least, most
 
 
@@ -53,17 +55,19 @@ def slope_range(node: Smooth | Staircase, lower: Array, upper: Array) -> Ends:
     if isinstance(node, Staircase):
         return np.zeros(lower.shape), np.where(node(upper) - node(lower) == 0, 0, np.inf)
     function = node.definition
-    return _extremes(function.slope, lower, upper, *function.within(function.slope_turns, lower, upper))
+    return _extremes(
+        function.slope, function.scale, lower, upper, *function.within(function.slope_turns, lower, upper)
+    )
 
 
-def _extremes(function: Callable[[Array], Array], *places: Array) -> Ends:
+def _extremes(function: Callable[[Array], Array], scale: float, *places: Array) -> Ends:
     """Bounds a function by its values at the ends and turning points. A pole is one of them, and its NaN spreads.
 
     Half of the margin is for the function's own error. The other half leaves room for a few more roundings.
     """
     values = function(np.array(places))
     least, most = values.min(axis=0), values.max(axis=0)
-    return least - 2 * ALLOWANCE * (1 + np.abs(least)), most + 2 * ALLOWANCE * (1 + np.abs(most))
+    return least - 2 * ALLOWANCE * (scale + np.abs(least)), most + 2 * ALLOWANCE * (scale + np.abs(most))
 
 
 def softmax(node: Softmax, source: Near) -> Near:

@@ -32,7 +32,7 @@ class Bounded(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What a box must miss to be safe: the clauses with these `numbers`, at its points within `ball` if there is one."""
+    """What a box must miss to be safe: the clauses with these `numbers`, at its points within `ball`, if any."""
 
     clauses: Clauses
     numbers: Sequence[int]

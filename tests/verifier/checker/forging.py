@@ -19,9 +19,12 @@ def nodes_of(document):
     return np.frombuffer(unpacked(document["claims"][0]["partition"]), "<i4").tolist()
 
 
+def packed(values, kind):
+    return base64.b64encode(zlib.compress(np.array(values, kind).tobytes())).decode()
+
+
 def set_nodes(document, nodes):
-    packed = base64.b64encode(zlib.compress(np.array(nodes, "<i4").tobytes())).decode()
-    document["claims"][0]["partition"] = packed
+    document["claims"][0]["partition"] = packed(nodes, "<i4")
 
 
 def asking(**changes):

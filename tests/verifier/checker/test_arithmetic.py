@@ -1,5 +1,6 @@
 """The checker's bounds contain the results of the 400-bit reference, with no slack."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -7,12 +8,14 @@ import pytest
 from gmpy2 import mpq
 
 from domains.interval import Interval
+from frontends.ir import Graph, Smooth, Staircase
 from tests import reference
 from tests.reference import ALL_KINDS, PIECEWISE_LINEAR, mp, points_in, precise, random_graph
 from verifier.checker import exact, norms, points, rounding
 from verifier.checker.boxes import Boxes
 from verifier.checker.exact import Row
 from verifier.checker.graphs import without_maxima
+from verifier.checker.lines import curve_lines
 from verifier.checker.points import Near
 from verifier.checker.rounding import rational
 
@@ -70,6 +73,35 @@ def test_no_pair_of_a_box_is_steeper_than_its_gain(kind, norm):
                     not reference.length(change, norm)
                     > gain * reference.length(step, norm) + mp.mpf(2) ** -350
                 )
+
+
+@pytest.mark.parametrize(
+    ("node", "lower", "upper"),
+    [
+        (Smooth("exp", 1), 20, 23),
+        (Smooth("exp", 1), -60, -58),
+        (Smooth("log", 1), 1e-3, 0.02),
+        (Smooth("sin", 1), 1000, 1002),
+        (Smooth("cos", 1), -40, 30),
+        (Smooth("power", 1, 0.5), 0, 4),
+        (Smooth("power", 1, -1.0), -1e-5, -2e-6),
+        (Smooth("power", 1, 3.0), -30, 50),
+        (Staircase("floor", 1), -2.3, 7.6),
+        (Staircase("round", 1), 0.4, 1.5),
+        (Staircase("step", 1), -1, 3),
+    ],
+)
+def test_lines_enclose_a_steep_or_winding_curve_nearly_as_closely_as_any_can(node, lower, upper):
+    ends, grid = (np.array([lower], float), np.array([upper], float)), np.linspace(lower, upper, 201)
+    low_slope, low, high_slope, high = np.ravel(curve_lines(node, ends, points.value_range(node, *ends)))
+    truth = reference.evaluate(Graph(grid.shape).then(replace(node, size=len(grid))), grid)
+    assert (precise(grid) * low_slope + low <= truth).all()
+    assert (precise(grid) * high_slope + high >= truth).all()
+    # At the middle, no pair of lines is closer than the chords between points on either side of it.
+    heights, shares = truth.astype(float), np.arange(100, 0, -1)[:, None]
+    chords = (heights[:100, None] * np.arange(1, 101) + heights[101:] * shares) / (shares + np.arange(1, 101))
+    best = np.ptp(np.append(chords, heights[100]))
+    assert (high_slope - low_slope) * grid[100] + high - low <= 1.25 * best
 
 
 @pytest.mark.parametrize("norm", NORMS)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnx
+import onnx.parser
 import pytest
 from scipy import stats
 
@@ -133,6 +133,28 @@ def test_local_robustness_has_a_claim_for_each_row(delta, last):
 def test_specifications(spec, unsafe, eps, verdict):  # noqa: F811
     found = checked(verifier.verify_spec, ramp(0.9), spec(1, 1, *unsafe), eps=eps)
     assert summary(found)[:2] == ("confirmed", verdict)
+
+
+NORMALISED = """
+    <ir_version: 8, opset_import: ["": 13]>
+    normalised (float[1, 3] x) => (float[1, 3] y) <float two = {2}, float small = {1e-5}> {
+        mean = ReduceMean<axes = [1]>(x)
+        centred = Sub(x, mean)
+        squares = Pow(centred, two)
+        variance = ReduceMean<axes = [1]>(squares)
+        padded = Add(variance, small)
+        deviation = Sqrt(padded)
+        y = Div(centred, deviation)
+    }
+"""
+
+
+def test_a_layer_norm_that_is_written_out_has_bounds_on_its_slope_and_its_labels():
+    model, inputs = onnx.parser.parse_model(NORMALISED), Uniform([0, 1, 2], [0.9, 1.9, 2.9])
+    found = checked(verifier.verify, model, eps=0, k=4, delta=0.01, inputs=inputs)
+    assert summary(found) == ("confirmed", "holds", "proof")
+    found = checked(verifier.verify_local, model, np.array([[0.0, 1, 2]]), delta=0.4)
+    assert summary(found) == ("confirmed", "holds", "proof")
 
 
 def test_a_discrete_input_that_cannot_move_has_no_slope():
