@@ -122,7 +122,7 @@ class Leaves:
     def most(self, tilts: Array, pulls: Array) -> tuple[Array, Array, dict[Node, Array]]:
         """Returns a bound that is below 0 only if no input obeys the cuts, and the forms that `substituted` found."""
         bounds, tilts, pulls = self._root.bounds, tilts.clip(-1, 1), pulls.clip(min=0)
-        seeds = {len(self.ranges) - 1: np.zeros((self._count, bounds.graph.output_size))}
+        seeds: dict[int, Array] = {len(self.ranges) - 1: np.zeros((self._count, bounds.graph.output_size))}
         levels, sizes = np.zeros((2, self._count))
         for _, value, at, entries, signs, level in self.sides:
             seed = seeds.setdefault(value, np.zeros(self.ranges[value][0].shape))
