@@ -8,6 +8,7 @@ the sum of the magnitudes of its terms, and that much is subtracted from the low
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -54,7 +55,8 @@ _TASK_SECONDS, _TASKS_A_TURN = 0.02, 8
 _LARGE_SECONDS = (
     2e-4  # for one form. On a smaller network, a zonotope ahead of back-substitution saves too little.
 )
-_FEW_INPUTS = 64  # up to this many, each input's influence is tracked, for branching on inputs
+FEW_INPUTS = 64
+"""With up to this many inputs, a pass through the network for each of them costs little."""
 
 
 class LinearBounds(NamedTuple):
@@ -96,8 +98,7 @@ class Crown:
         operators = graph.operators
         longest_sum = max([graph.width, *(op.indices.size for op in operators if isinstance(op, Gather))])
         self._slack = gamma(longest_sum + 4 * (len(graph.steps) + len(operators)) + 64)
-        entries = graph.input_size + graph.entries
-        self.form_seconds = priced(multiply_adds=graph.operations, entries=6 * entries)
+        self.form_seconds = _form_seconds(graph)
         """The cost of back-substituting one dense linear form from the outputs, in estimated seconds."""
         self.ranges: list[Interval] = []
         """The bounds on each value of the graph, in order. Each has shape (box, entry)."""
@@ -107,8 +108,6 @@ class Crown:
         """For each ReLU node, the slice that its neurons take in the list of all unstable ReLUs."""
         self.is_rough = False
         """Whether a `build` with more time might give narrower ranges."""
-        self.influence = np.zeros(inputs.boxes.lower.shape)
-        """The (box, input) branching score: how much each input's width widens ranges. 0 with many inputs."""
         self.chosen: dict[Node, tuple[Line, Line]] = {}
         """Lines below and above a node's neurons, where a subclass has chosen them. A maximum needs them."""
         self.keeps_arrivals = False
@@ -147,6 +146,21 @@ class Crown:
             elif value in of_relus:
                 yield from self._tighten(value, partial(may_be_unstable, slack=self._slack), seconds, each)
             yield passes + priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
+
+    def up_to(self, value: int) -> "Crown":
+        """Return the analysis of the subgraph that computes one value. It shares this one's ranges."""
+        part, numbers = copy(self), {step.node: number for number, step in enumerate(self.graph.steps, 1)}
+        part.graph = graph = self.graph.up_to(value)
+        kept = [INPUT, *(numbers[step.node] for step in graph.steps)]
+        part.ranges, part._sizes = [self.ranges[v] for v in kept], [self._sizes[v] for v in kept]
+        part._all_sizes = {new: self._all_sizes[old] for new, old in enumerate(kept)}
+        part.relaxations = {
+            s.node: self.relaxations[s.node] for s in graph.steps if s.node in self.relaxations
+        }
+        part.form_seconds, part.unstable = _form_seconds(graph), {}
+        for node, relaxation in part.relaxations.items():
+            part._list_unstable(node, relaxation)
+        return part
 
     @property
     def unstable_count(self) -> int:
@@ -211,13 +225,13 @@ class Crown:
 
     def _forward_passes(self, each: Map) -> list[Forward]:
         boxes = self.inputs.boxes
-        is_narrow = (boxes.lower < boxes.upper).sum(axis=1).max(initial=0) <= _FEW_INPUTS
+        is_narrow = (boxes.lower < boxes.upper).sum(axis=1).max(initial=0) <= FEW_INPUTS
         if not (is_narrow and isinstance(self.inputs, Boxes) and self.form_seconds > _LARGE_SECONDS):
             return []
         return [Forward(self.graph, boxes[box : box + 1], each) for box in range(len(boxes))]
 
     @cached_property
-    def _sensitivities(self) -> dict[int, Array]:
+    def sensitivities(self) -> dict[int, Array]:
         return sensitivities(self.graph)
 
     def _narrow_rewritten(self, value: int, known: Interval) -> None:
@@ -250,9 +264,12 @@ class Crown:
             raise TypeError("CROWN needs a graph that `with_relus` has rewritten")
         relaxation = Relaxation(node, sources[0], self.ranges[value], self._slack, lines)
         self.relaxations[node] = relaxation
+        self._list_unstable(node, relaxation)
+        return np.asarray(relaxation.sizes.reshape(len(sources[0]), -1, node.size).sum(axis=1))
+
+    def _list_unstable(self, node: Node, relaxation: Relaxation) -> None:
         if relaxation.is_relu:
             self.unstable[node] = slice(self.unstable_count, self.unstable_count + len(relaxation.relaxed))
-        return np.asarray(relaxation.sizes.reshape(len(sources[0]), -1, node.size).sum(axis=1))
 
     def _tighten(
         self, value: int, wanted: Callable[[Interval], Array], seconds: float, each: Map
@@ -267,7 +284,7 @@ class Crown:
             return
         if len(neurons) * self.form_seconds > _TASK_SECONDS:  # those that matter most go first
             stakes = (
-                self._sensitivities[value][neurons]
+                self.sensitivities[value][neurons]
                 * np.minimum(known.upper - known.lower, 1e100)[boxes, neurons]
             )
             order = np.argsort(-stakes, kind="stable")[: np.count_nonzero(stakes)]
@@ -296,7 +313,6 @@ class Crown:
                     least, is_lower = to_numpy(found.least), signs[task] > 0
                     bounds = Interval(np.where(is_lower, least, -np.inf), np.where(is_lower, np.inf, -least))
                     _narrow(known, (boxes[task], neurons[task]), bounds)
-                    self._note_influence(found.forms)
                 yield priced(calls=5 * value * len(turn)) + sum(map(len, turn)) * found.trace.seconds
             needs_other_end = wanted(known) | (known.upper > 0)
             chosen, signs = chosen[needs_other_end[boxes[chosen], neurons[chosen]]], -signs
@@ -311,16 +327,8 @@ class Crown:
         """Whether tensor `value` is one linear layer on a high-dimensional box, so that IBP is already exact."""
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
-        is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
+        is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > FEW_INPUTS
         return is_large_box and all(isinstance(node, Affine | Scale) for node in nodes) and layers <= 1
-
-    def _note_influence(self, forms: Forms) -> None:
-        if self.graph.input_size <= _FEW_INPUTS:
-            boxes = self.inputs.boxes[forms.boxes]
-            with np.errstate(all="ignore"):
-                spans = np.abs(to_numpy(forms.dense().coefficients)) * (boxes.upper - boxes.lower)
-                shares = np.nan_to_num(spans / spans.sum(axis=1, keepdims=True))
-                np.add.at(self.influence, forms.boxes, shares)
 
     def _substituted(
         self, start: Forms, value: int, splits: Splits | None, tuning: Tuning | None = None
@@ -359,6 +367,8 @@ class Crown:
             return [forms.through(Diagonal(node.factor), source)]
 
         def product(node: Product, forms: Forms, *_: Shape) -> list[Forms]:
+            if self.keeps_arrivals:
+                trace.arrivals[node] = forms
             parts, constant = self.products[node].substituted(forms)
             constants.append(constant)
             trace.seconds += priced(multiply_adds=8 * forms.coefficients.shape[1] * node.inner)
@@ -396,6 +406,10 @@ class Crown:
 
 _RELAXED = (Hinge, Maximum, Smooth, Softmax, Staircase)
 _TUNED = (Smooth, Staircase, Product)
+
+
+def _form_seconds(graph: Graph) -> float:
+    return priced(multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries))
 
 
 def _entrywise_images(graph: Graph, tightened: set[int]) -> set[int]:
