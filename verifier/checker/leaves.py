@@ -113,8 +113,10 @@ class Leaves:
         self._root, self._tuned, self._count = root, tuned, len(cuts)
         self.sides: list[Sides] = []
         self.ranges: list[Ends] = []
-        self._narrowed: set[int] = set()
-        self._narrow(cuts)
+        self._narrowed: dict[int, Array] = {}
+        """Marks the rows in which cuts reach a value. The others keep the root's range, whatever batch they are in."""
+        self._is_empty = np.zeros(len(cuts), bool)
+        self._confine(self._sort(cuts))
         self.tables = {each.value: self._table(each) for each in tuned if each.table.size}
         self.used: dict[Node, tuple[Array, Array]] = {}
         """For whoever seeks hints: the slopes and offsets that the last bound used, and their change with the tilt."""
@@ -138,7 +140,7 @@ class Leaves:
     def planes(self, value: int) -> Planes:
         step = self._root.layers[value]
         assert isinstance(step.node, Product)
-        rows = slice(1 if self._narrowed.isdisjoint(step.sources) else None)
+        rows = slice(None if self._narrowed.keys() & step.sources else 1)
         ends = (self.ranges[source] for source in step.sources)
         return Planes(step.node, *(centred(lower[rows], upper[rows]) for lower, upper in ends))
 
@@ -166,7 +168,8 @@ class Leaves:
 
         return mixed
 
-    def _narrow(self, cuts: Array) -> None:
+    def _sort(self, cuts: Array) -> list[Sides]:
+        """Sorts the cuts into `sides`. Returns those, and the limits that they imply for the results of staircases."""
         root, (rows, columns), limits = self._root, np.nonzero(cuts["sign"]), []
         places = np.searchsorted(root.first_arguments, cuts["argument"][rows, columns], "right") - 1
         for place in np.unique(places).tolist():
@@ -180,21 +183,29 @@ class Leaves:
                 limits.append(sides._replace(value=reader, levels=heights + (signs > 0)))
                 sides = sides._replace(levels=node.jump_from(heights))
             self.sides.append(sides)
-        self._is_empty, passes_on = np.zeros(len(cuts), bool), not root.graph.is_piecewise_linear
+        return [*self.sides, *limits]
+
+    def _confine(self, limits: list[Sides]) -> None:
+        """Applies the cuts to the ranges. Intervals pass that on, as from the argument of a gate to its product."""
+        graph = self._root.graph
         for value, (step, known) in enumerate(
-            zip([None, *root.graph.steps], root.bounds.ranges, strict=True)
+            zip([None, *graph.steps], self._root.bounds.ranges, strict=True)
         ):
-            lower, upper = (np.broadcast_to(end, (len(cuts), len(end))) for end in known)
-            if step and passes_on and not self._narrowed.isdisjoint(step.sources):
-                image = intervals.image(step, *(self.ranges[source] for source in step.sources))
-                lower, upper = intervals.meet((lower, upper), image)
-                self._narrowed.add(value)
-            for each in (each for each in (*self.sides, *limits) if each.value == value):
+            lower, upper = (np.broadcast_to(end, (self._count, len(end))) for end in known)
+            rows = np.zeros(self._count, bool)
+            if step and self._narrowed.keys() & step.sources and not graph.is_piecewise_linear:
+                for source in step.sources:
+                    rows |= self._narrowed.get(source, False)
+                least, most = intervals.image(step, *(self.ranges[source] for source in step.sources))
+                least, most = np.where(rows[:, None], [least, most], np.nan)
+                lower, upper = intervals.meet((lower, upper), (least, most))
+            for each in (each for each in limits if each.value == value):
                 lower, upper, at = lower.copy(), upper.copy(), (each.at[0], each.entries)
                 np.maximum.at(lower, at, np.where(each.signs > 0, each.levels, -np.inf))
                 np.minimum.at(upper, at, np.where(each.signs < 0, each.levels, np.inf))
-                self._narrowed.add(value)
-            if value in self._narrowed:
+                rows[at[0]] = True
+            if rows.any():
+                self._narrowed[value] = rows
                 self._is_empty |= (lower > upper).any(axis=1)
             self.ranges.append((lower, upper))
 
@@ -206,7 +217,7 @@ class Leaves:
             np.repeat(table[:, :, None], self._count, axis=2),
         )
         is_new = np.zeros(table.shape[2:], bool)
-        for each in self._narrowed.intersection(both):
+        for each in self._narrowed.keys() & both:
             for own, known in zip(self.ranges[each], root.bounds.ranges[each], strict=True):
                 is_new |= own[:, entries] != known[entries]
         rows, columns = np.nonzero(is_new)

@@ -21,6 +21,7 @@ from verifier.checker.branches import LEAF, PARTS, check_branched
 from verifier.checker.clauses import Clauses
 from verifier.checker.document import unpacked
 from verifier.checker.laws import Closeness, Law
+from verifier.checker.leaves import CUT, Leaves, Root, Tuned
 from verifier.checker.outcomes import RefusedError, UndecidedError
 from verifier.checker.pieces import BOUNDED, BRANCHED, Pieces
 from verifier.checker.properties import Unsafe
@@ -219,3 +220,15 @@ def test_nothing_is_proved_where_a_function_is_undefined_though_a_later_one_is_b
     assert not prop.is_safe_on(Region(*ends), 0, 0.0)
     outside = np.array([[0.0 if node.definition.domain == "nonzero" else -0.1]])
     assert [each[0] for each in prop.classify(outside, outside)] == [False, True]
+
+
+def test_the_bound_on_a_leaf_does_not_depend_on_the_rest_of_its_batch():
+    """The checker batches the leaves otherwise than the search that tuned their hints."""
+    prop, rng = curved("product")[0], np.random.default_rng(0)
+    ends = prop.law.lower[0], prop.law.upper[0]
+    root = Root(prop.target(*ends, 0), *ends)
+    tuned, cuts = list(Tuned.listed(root, np.arange(8))), np.zeros((12, 2), CUT)
+    cuts[:, 0], cuts[:, 1] = root.cuts_of(0)[0], [(argument, 1, 0.0) for argument in range(12)]
+    tilts, pulls = rng.uniform(-1, 1, (12, 8)), rng.random(cuts.shape)
+    alone = [Leaves(root, tuned, cuts[[n]]).most(tilts[[n]], pulls[[n]])[0][0] for n in range(12)]
+    assert Leaves(root, tuned, cuts).most(tilts, pulls)[0] == pytest.approx(alone, abs=1e-9)
