@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from domains.rounding import TINY, Array
-from frontends.ir import Affine, Hinge, Node, Product, Scale, Smooth, Softmax, Staircase
+from frontends.ir import Affine, Hinge, Node, Product, Rounding, Scale, Smooth, Softmax, Staircase
 from frontends.ir.arrays import to_numpy
 from verifier.engine.crown.bounds import Crown, LinearBounds
 
@@ -24,6 +24,7 @@ class InputScores:
                 op(each) for op, each in zip(node.operators, moves, strict=True)
             ),
             Scale: Scale.__call__,
+            Rounding: Rounding.__call__,
             Product: self._product,
             **dict.fromkeys((Hinge, Smooth, Staircase, Softmax), self._relaxed),
         }
