@@ -1,6 +1,7 @@
 """The checker's own properties: how to show a box or a linear region safe, and how to tell if a pair violates."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from verifier.checker.laws import Law
 from verifier.checker.locality import analyses
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.points import Near
+from verifier.checker.regions import Ball
 from verifier.checker.rounding import TINY, above, gamma, length, rational
 from verifier.checker.substitution import Inputs, Substitution
 
@@ -29,6 +31,14 @@ class Bounded(NamedTuple):
     influence: Array
 
 
+class Target(NamedTuple):
+    """What a box must miss to be safe: the clauses with these `numbers`, at its points within `ball`, if any."""
+
+    clauses: Clauses
+    numbers: Sequence[int]
+    ball: Ball | None = None
+
+
 class Property(ABC):
     """A condition on pairs of close inputs. A box is called *safe* if it is proved to contain no violating pair.
 
@@ -37,6 +47,8 @@ class Property(ABC):
 
     ignores_thin_sets = False
     """Whether a box is safe once the interiors of its linear regions are, so that their faces need no check."""
+    needs_shortest = False
+    """Whether `is_safe_on` uses `shortest`, so that a tail bound must spend a share of its probability on that."""
 
     def __init__(self, graph: Graph, law: Law) -> None:
         self.graph, self.law = graph, law
@@ -67,6 +79,10 @@ class Property(ABC):
     def violates(self, x: Array, x_prime: Array) -> bool | None:
         """Whether one rational pair violates: exactly if possible, else with bounds on rounding. None if in doubt."""
 
+    def target(self, lower: Array, upper: Array, root: int) -> Target | None:
+        """Returns what a box within this root must miss, or None if its safety is no matter of single inputs."""
+        return None
+
     def stays_violated(self, x: Array, x_prime: Array) -> bool:
         """Whether all the pairs near enough to this violating one violate too."""
         return True
@@ -92,7 +108,7 @@ class Lipschitz(Property):
     def __init__(self, graph: Graph, law: Law, k: float, output_units: Array) -> None:
         scaled = graph.then(Scale(np.ones(graph.output_size), output_units))
         super().__init__(graph if (output_units == 1).all() else scaled, law)
-        self.k, self._norm = k, law.closeness.norm
+        self.k, self._norm, self.needs_shortest = k, law.closeness.norm, law.rows is not None
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
         boxes = Boxes(lower, upper, self.law.scales, self._norm)
@@ -151,6 +167,15 @@ class Unsafe(Property):
 
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
         return misses(self._set, inputs)
+
+    def target(self, lower: Array, upper: Array, root: int) -> Target | None:
+        numbers = np.arange(len(self._set.clauses))
+        if (
+            self._exact_box
+        ):  # each clause's box is a root, all of whose pieces must be safe, so no other need answer
+            own = np.equal(self._set.boxes, [self.law.lower[root], self.law.upper[root]])
+            numbers = numbers[own.all(axis=(1, 2))]
+        return Target(self._set, numbers.tolist())
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         meets = [((low <= box[1]) & (box[0] <= high)).all() for low, high in self._set.boxes]
