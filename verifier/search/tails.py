@@ -93,9 +93,10 @@ class TailProofs:
         self._spent, self._largest_batch = 0.0, max(1, _BATCH_NUMBERS // question.graph.width)
         graph = question.graph
         self._guess = priced(calls=100 * len(graph.steps) / max(self._count, 1))
-        self._guess += priced(
-            calls=len(graph.steps) ** 2 / _FIRST_BATCH
-        )  # each layer's bounds pass all before it
+        # Each layer's bounds pass through all layers before it, which costs a batch of any size this much in Python.
+        overhead = priced(calls=len(graph.steps) ** 2)
+        self._batch_seconds = max(_BATCH_SECONDS, 8 * overhead)
+        self._guess += overhead / _FIRST_BATCH
         self._guess += graph.entries * priced(multiply_adds=graph.operations / 8, entries=2 * graph.width)
 
     def share(self) -> float:
@@ -158,7 +159,7 @@ class TailProofs:
     def _batch_size(self) -> int:
         """The first batches are small, so that little is lost where no proof succeeds."""
         affordable = min(
-            _BATCH_SECONDS / self._seconds_each, _FIRST_BATCH * (self._tried + 1), self._largest_batch
+            self._batch_seconds / self._seconds_each, _FIRST_BATCH * (self._tried + 1), self._largest_batch
         )
         return max(1, int(affordable))
 
