@@ -13,7 +13,7 @@ from benchmarks.tiers import TIERS
 
 PAGE = ROOT / "docs" / "performance.md"
 
-_SECTION = re.compile(r"(<!-- begin ([a-z ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_SECTION = re.compile(r"(<!-- (begin|rows) ([a-z ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _STATUS = {True: "met", False: "**missed**", None: "not measured"}
 
 
@@ -31,6 +31,10 @@ def _summary(name: str, rows: list[Record]) -> Iterator[tuple[str, str, str]]:
         yield target.claim, target.measured, _result(target)
     if wrong := sum(map(results.is_wrong, rows)):
         yield "no wrong verdict", str(wrong), _STATUS[False]
+
+
+def _rows(name: str, measured: Mapping[str, Record]) -> str:
+    return tables.markdown(list(map(TIERS[name].line, measured[name]["rows"])))
 
 
 def _result(target: tables.Target) -> str:
@@ -51,14 +55,18 @@ def provenance(measured: Mapping[str, Record]) -> str:
 
 
 def filled(page: str, measured: Mapping[str, Record]) -> str:
-    """Fill each marked section of the page with the summaries of the tiers it names, or with the hardware table."""
+    """Fill each marked section with the summaries of the tiers it names, one tier's rows, or the hardware."""
 
-    def section(names: list[str]) -> str:
+    def section(kind: str, names: list[str]) -> str:
+        if kind == "rows" and names[0] in measured:
+            return _rows(names[0], measured)
         if names == ["machine"]:
             return provenance(measured)
         return summaries({name: measured[name] for name in names if name in measured})
 
-    return _SECTION.sub(lambda found: f"{found[1]}\n{section(found[2].split())}\n\n{found[3]}", page)
+    return _SECTION.sub(
+        lambda found: f"{found[1]}\n{section(found[2], found[3].split())}\n\n{found[4]}", page
+    )
 
 
 def main() -> None:
@@ -72,7 +80,7 @@ def main() -> None:
         names = ", ".join(sorted(missing)) or "any tier"
         parser.error(f"{given.results} holds no results of {names}; run python -m benchmarks first")
     for name in given.tiers:
-        print(tables.markdown(list(map(TIERS[name].line, measured[name]["rows"]))), end="\n\n")
+        print(_rows(name, measured), end="\n\n")
     if not given.tiers:
         (given.into / PAGE.name).write_text(filled(PAGE.read_text(), measured))
 

@@ -10,6 +10,7 @@ from benchmarks.tables import Target
 from benchmarks.tiers import (
     cases,
     certificates,
+    competition,
     cores,
     coverage,
     crown,
@@ -75,6 +76,7 @@ MAIN = {
 
 TIERS = MAIN | {
     "replay": Tier(replay.measure, replay.line, replay.targets),
+    "competition": Tier(competition.measure, competition.line, competition.targets, competition.summary),
     "slopes": Tier(slopes.measure, slopes.line, slopes.targets, slopes.summary),
     "radii": Tier(tails.radii, tails.radius_line, tails.radius_targets, tails.radius_summary),
     "methods": Tier(methods.measure, methods.line, summary=methods.summary),

@@ -33,9 +33,8 @@ from frontends.onnx.limits import UnsupportedError, check_size
 from frontends.onnx.tensors import REAL, Tensor, Variable, assemble, finite, lift, move, spread
 
 _LONGEST_BRANCH = 32  # steps between the compared tensor and a branch that is followed
-_MODERATE = (
-    2.0**20
-)  # a difference with a larger constant would lose the other term's digits when it is evaluated
+# A difference with a larger constant would lose the other term's digits when it is evaluated.
+_MODERATE = 2.0**20
 _WHOLE_AT = {"log": 1, "exp": 0, "cos": 0, "sin": 0, "tanh": 0, "erf": 0, "elu": 0, "silu": 0, "gelu": 0}
 """For some smooth functions, an argument at which the value is a whole number, and is computed exactly."""
 

@@ -47,9 +47,8 @@ def test_values_and_slopes_are_within_the_allowance(name):
     for order, function in enumerate([TABLE[name].value, TABLE[name].slope]):
         for point, result in zip(points.tolist(), function(points).tolist(), strict=True):
             error = abs(result - mp.diff(DEFINITIONS[name], point, order))
-            assert (
-                error <= ALLOWANCE * (TABLE[name].scale + abs(result)) + 1e-90
-            )  # the numerical derivative has its own error
+            # The numerical derivative has an error of its own.
+            assert error <= ALLOWANCE * (TABLE[name].scale + abs(result)) + 1e-90
     assert TABLE[name].is_nonnegative <= (TABLE[name].value(points) >= 0).all()
 
 

@@ -290,7 +290,7 @@ def random_tuning(crown, x, rng):
         if isinstance(step.node, Staircase):
             level = float(step.node.jump_from(step.node(np.array(float(own))) - slot % 2))
         pull = rng.exponential() * (row % 2)
-        problems["cuts"][row, slot] = value, entry, level, pull, 1 if own >= level else -1, own != level
+        problems["cuts"][row, slot] = value, entry, level, pull, 0, 1 if own >= level else -1, own != level
     with np.errstate(all="ignore"):
         tuning = Tuning(curves, np.zeros(6, int), problems["tilts"], problems["cuts"])
     assert not tuning.is_empty.any()

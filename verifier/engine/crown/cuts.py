@@ -28,14 +28,31 @@ CUT = np.dtype(
         ("entry", np.int32),
         ("level", float),
         ("pull", float),
+        ("stride", float),
         ("sign", np.int8),
         ("strict", bool),
     ],
     align=True,
 )
-"""The constraint sign * (entry of the graph's value - level) >= 0, or > 0 if `strict`. An unused cut has the sign 0."""
+"""The constraint sign * (entry of the graph's value - level) >= 0, or > 0 if `strict`. An unused cut has the sign 0.
 
-_TILT_STRIDE, _PULL_STRIDE = 0.4, 0.15
+`stride` is the last change of the pull, or 0 before the first.
+"""
+
+_TILT_STRIDE = 0.4
+_FIRST_STRIDE = 0.15  # of a pull, as a share of the coefficient that it adds to
+_FASTER, _SLOWER, _RESTART = 1.4, 0.5, 3.0
+
+
+def add_cuts(cuts: Array, new: Array) -> None:
+    """Add one cut to each row of `cuts`, in place of any earlier one on the same side of the same entry."""
+    is_same = np.all([cuts[name] == new[name][:, None] for name in ("value", "entry", "sign")], axis=0)
+    at = (
+        np.arange(len(new)),
+        np.where(is_same.any(axis=1), is_same.argmax(axis=1), (cuts["sign"] == 0).argmax(axis=1)),
+    )
+    new["pull"] = cuts["pull"][at]
+    cuts[at] = new
 
 
 class Curves:
@@ -68,7 +85,8 @@ class Tuning:
         """Marks the subproblems whose cuts contradict one another."""
         self._narrow(boxes)
         self.nodes: Mapping[Node, Tilted] = {step.node: self._relaxed(step, boxes) for step in curves.steps}
-        self._ascents = Ascent(self.tilts), Ascent(self.cuts["pull"])
+        self._ascent = Ascent(self.tilts)
+        self.cuts["stride"] *= _RESTART
         self._arguments: dict[Node, tuple[Array, ...]] = {}
         self._scales = np.zeros(cuts.shape)
 
@@ -111,13 +129,15 @@ class Tuning:
                     at = self._of(value)
                     breach[at] = cuts["sign"][at] * (cuts["level"][at] - argument[at[0], cuts["entry"][at]])
             self.nodes[step.node].keep(rows)
-        turn, pull = (
-            stride * ascent.move(take(gradient, rows), rows)
-            for ascent, gradient in zip(self._ascents, (np.hstack(slopes), breach), strict=True)
-        )
-        self.cuts, self._scales, self.is_empty = cuts[rows], self._scales[rows], self.is_empty[rows]
+        turn = stride * self._ascent.move(take(np.hstack(slopes), rows), rows)
         self.tilts = (take(self.tilts, rows) + _TILT_STRIDE * turn).clip(-1, 1)
-        self.cuts["pull"] = np.maximum(self.cuts["pull"] + _PULL_STRIDE * finite(self._scales * pull), 0)
+        self.cuts, self._scales, self.is_empty = cuts[rows], self._scales[rows], self.is_empty[rows]
+        # The best pull is at a kink of the bound, so its steps halve each time that they overshoot, as in Rprop.
+        last, ways = self.cuts["stride"], np.sign(finite(breach[rows]))
+        lengths = np.abs(last) * np.where(last * ways > 0, _FASTER, _SLOWER)
+        moves = ways * np.where(last == 0, _FIRST_STRIDE * finite(self._scales), lengths)
+        self.cuts["stride"] = np.where((self.cuts["pull"] > 0) | (moves > 0), moves, 0.0)
+        self.cuts["pull"] = np.maximum(self.cuts["pull"] + moves, 0)
 
     def next_cuts(self) -> tuple[Array, Array]:
         """Return the cut that promises each subproblem's last bound most, and that gain. It is 0 if none is left."""

@@ -15,7 +15,7 @@ from frontends.ir.arrays import like, namespace, to_numpy
 from verifier.costs import priced
 from verifier.engine.crown.ascent import Ascent, finite, take
 from verifier.engine.crown.bounds import Crown, LinearBounds
-from verifier.engine.crown.cuts import CUT, Curves, Tuning
+from verifier.engine.crown.cuts import CUT, Curves, Tuning, add_cuts
 from verifier.engine.crown.relaxation import Splits
 
 ROUNDS = 12
@@ -118,7 +118,9 @@ class NeuronSplits:
         if len(rows := np.flatnonzero(children["neuron"] == _BY_CUT)):
             cuts = children["cut"][rows, 0]
             cuts["strict"], cuts["sign"] = cuts["sign"] != signs[rows], signs[rows]
-            children["cuts"][rows, np.count_nonzero(children["cuts"]["sign"][rows], axis=1)] = cuts
+            earlier = children["cuts"][rows]
+            add_cuts(earlier, cuts)
+            children["cuts"][rows] = earlier
         return children
 
     def bound(self, problems: Array) -> tuple[Array, Findings]:
@@ -147,9 +149,8 @@ class NeuronSplits:
         size = self._crown.forms_at_once
         for start in range(0, len(clauses), size):
             roots = self.roots(clauses[start : start + size], boxes[start : start + size])
-            roots["neuron"] = start + np.arange(
-                len(roots)
-            )  # nothing reads this field before a split is chosen
+            # Nothing reads this field before a split is chosen, so it can tell which roots come back.
+            roots["neuron"] = start + np.arange(len(roots))
             with np.errstate(all="ignore"):
                 open_, *_, passes = self._optimised(roots, self._first_rounds)
             least[open_["neuron"]] = open_["least"]
@@ -237,6 +238,7 @@ class NeuronSplits:
             weights = xp.concat([signs[:, :0], *by_node], axis=1)
             passes, point = passes + 2 * len(places), found.point()
             now = [least[:, None], alpha, beta, mix, point, weights]
+            now += [] if tuning is None else [tuning.tilts, tuning.cuts["pull"].copy()]
             if turn == 0:
                 best = now
             else:
@@ -269,12 +271,13 @@ class NeuronSplits:
             mix = (mix + _MIX_STRIDE * moves[2]).clip(min=0)
             mix = mix / (mix.sum(axis=1, keepdims=True) + TINY)
         open_ = problems[places]
-        least, open_["alpha"], open_["beta"], open_["mix"], points, weights = map(to_numpy, best)
+        least, open_["alpha"], open_["beta"], open_["mix"], points, weights, *tuned = map(to_numpy, best)
         open_["least"] = least[:, 0]
         gains = np.zeros(len(open_))
         if tuning is not None and len(left):
             cuts, gains = (each[left] for each in tuning.next_cuts())
-            open_["tilts"], open_["cuts"], open_["cut"][:, 0] = tuning.tilts[left], tuning.cuts[left], cuts
+            open_["cuts"], open_["cut"][:, 0] = tuning.cuts[left], cuts
+            open_["tilts"], open_["cuts"]["pull"] = tuned
         return open_, points, weights, gains, passes
 
 
