@@ -34,7 +34,9 @@ class RunningErrors:
         )
         self.unit = gamma(sum(count + 5 for count in sums))
         """Over twice what all the roundings on any path come to, which also covers those in computing the weights."""
-        self.linear = {node: _linear(node) for node in nodes if isinstance(node, Affine | Scale | Hinge)}
+        self.linear: dict[Node, Affine] = {
+            node: _linear(node) for node in nodes if isinstance(node, Affine | Scale | Hinge)
+        }
         """For each of these nodes, the map from its sources' weights to its own."""
 
     @staticmethod

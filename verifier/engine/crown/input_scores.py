@@ -7,7 +7,8 @@ import numpy as np
 from domains.rounding import TINY, Array
 from frontends.ir import Affine, Hinge, Node, Product, Rounding, Scale, Smooth, Softmax, Staircase
 from frontends.ir.arrays import to_numpy
-from verifier.engine.crown.bounds import Crown, LinearBounds
+from verifier.engine.crown.backward import LinearBounds
+from verifier.engine.crown.bounds import Crown
 
 
 class InputScores:

@@ -9,7 +9,7 @@ from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
 from frontends.ir import INPUT, Graph, Hinge, Node
 from verifier.costs import priced
-from verifier.engine.crown.bounds import LinearBounds
+from verifier.engine.crown.backward import LinearBounds
 from verifier.engine.crown.fields import Fields
 from verifier.engine.crown.forward import Map
 from verifier.engine.crown.inputs import Bulk

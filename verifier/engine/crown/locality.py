@@ -18,7 +18,7 @@ from scipy import sparse
 
 from domains.rounding import TINY, Array, gamma
 from frontends.ir import Node
-from verifier.engine.crown.bounds import LinearBounds
+from verifier.engine.crown.backward import LinearBounds
 from verifier.engine.crown.fields import Fields
 from verifier.engine.crown.noise import Noise
 

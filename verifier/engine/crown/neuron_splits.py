@@ -14,7 +14,8 @@ from domains.rounding import TINY, Array, gamma
 from frontends.ir.arrays import like, namespace, to_numpy
 from verifier.costs import priced
 from verifier.engine.crown.ascent import Ascent, finite, take
-from verifier.engine.crown.bounds import Crown, LinearBounds
+from verifier.engine.crown.backward import LinearBounds
+from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.cuts import CUT, Curves, Tuning, add_cuts
 from verifier.engine.crown.relaxation import Splits
 

@@ -15,7 +15,8 @@ from domains.rounding import Array, gamma
 from frontends.ir import Graph, Hinge, Maximum, Node
 from frontends.ir.graph import EVALUATION
 from verifier.costs import priced
-from verifier.engine.crown.bounds import Crown, LinearBounds, Trace
+from verifier.engine.crown.backward import LinearBounds, Trace
+from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.forms import Forms
 from verifier.engine.crown.forward import Map
 from verifier.engine.crown.inputs import Bulk

@@ -214,7 +214,7 @@ def _weights(
 
 
 def _copied(node: Node, sources: list[Array]) -> Array:
-    return node(*(1.0 * each[None] for each in sources))[0].astype(int)
+    return np.asarray(node(*(1.0 * each[None] for each in sources))[0], int)
 
 
 def _terms(node: Product, left: Array, right: Array) -> list[Array]:
@@ -249,8 +249,8 @@ def _sum(
         case Gather() if (
             bias is None and floor == -np.inf
         ):  # one of several parts that are joined fills few rows
-            own = operator.weights.any(axis=1)
-            program.rows(targets[own], source[operator.indices[own]], operator.weights[own], None, floor)
+            rows = np.flatnonzero(operator.weights.any(axis=1))
+            program.rows(targets[rows], source[operator.indices[rows]], operator.weights[rows], None, floor)
         case Gather():
             program.rows(targets, source[operator.indices], operator.weights, bias, floor)
         case Diagonal():
