@@ -1,20 +1,24 @@
 """A plain simulator of the ways in which a runtime may execute an ONNX model, written without the IR.
 
 Each run draws an order and a tree for every sum, and whether to fuse multiply-adds, to flush subnormal numbers, to keep
-a float16 model's sums in float32, and to fold a BatchNormalization or Mul into the weights before it.
+a float16 model's sums in float32, and to fold a BatchNormalization or Mul into the weights before it. A
+LayerNormalization takes one of three formulas for the variance.
 """
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper, numpy_helper
 
+FORMULAS = ("centred", "squares", "welford")
+
 
 class Execution:
     """One random runtime. Values are held in float64, and rounded after each operation."""
 
-    def __init__(self, model, dtype, rng):
+    def __init__(self, model, dtype, rng, formula=None):
         self.model, self.dtype, self.rng = model, dtype, rng
         self.fuses, self.flushes, self.is_wide, self.folds = rng.random(4) < 0.5
+        self.formula = formula
 
     def __call__(self, x):
         graph = self.model.graph
@@ -66,11 +70,37 @@ class Execution:
     def _folded(self, left, right, factor, offset):
         return _with_term(left, self.rounded(right * factor[..., None]), offset)
 
+    def _layer_normalization(self, x, scale, bias):
+        """The statistics of the one row are in float32, whatever the model's type."""
+        wide = Execution(self.model, "float32", self.rng)
+        near, count, formula = wide.rounded, x.size, self.formula or self.rng.choice(FORMULAS)
+        mean = near(wide.total(x, np.ones(x.shape)) / count)
+        if formula == "centred":
+            variance = near(wide.total(near(x - mean), near(x - mean)) / count)
+        elif formula == "squares":
+            variance = near(near(wide.total(x, x) / count) - near(mean * mean))
+        else:
+            mean = total = 0.0
+            for seen, entry in enumerate(self.rng.permutation(x.ravel()), 1):
+                step = near(entry - mean)
+                mean = near(mean + near(step / seen))
+                total = near(total + near(step * near(entry - mean)))
+            variance = near(total / count)
+        deviation = near(np.sqrt(near(variance + near(1e-5))))
+        if self.folds:
+            factor = near(near(1 / deviation) * scale)
+            return near(x * factor) + near(bias - near(mean * factor))
+        return near(near(near(x - mean) / deviation) * scale) + bias
+
     def _plain(self, operator, operands, options):
         x = operands[0]
         if operator == "BatchNormalization":
             factor, offset = self._line(operator, *operands)
             return self.rounded(x * factor) + offset
+        if operator == "LayerNormalization":
+            return self._layer_normalization(*operands)
+        if operator == "HardSwish":
+            return x * np.clip(self.rounded(self.rounded(x * self.rounded(1 / 6)) + 0.5), 0, 1)
         if operator == "Div" and self.folds:
             return x * self.rounded(1 / operands[1])
         if operator == "LeakyRelu":
@@ -108,6 +138,11 @@ _PLAIN = {
     "Max": np.maximum,
     "Tanh": np.tanh,
     "Clip": np.clip,
+    "Sin": np.sin,
+    "Floor": np.floor,
+    "Greater": np.greater,
+    "Where": np.where,
+    "Transpose": np.transpose,
     "Relu": lambda x: np.maximum(x, 0),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Flatten": lambda x: x.reshape(1, -1),

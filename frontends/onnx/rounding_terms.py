@@ -5,7 +5,7 @@ So a whole *chain* of linear steps gets one error term. Multiplied out, its resu
 constants and at most one entry of an *operand*, a tensor that the chain reads. However the runtime groups them, a term
 passes at most n roundings, so the error is at most ((1 + u)^n - 1) times the sum of the terms' magnitudes (Higham,
 "Accuracy and Stability of Numerical Algorithms", section 3.1). A chain ends at a nonlinear step, at an output, and at a
-tensor that is read twice.
+tensor that is read twice. A product of two tensors starts one, with terms that have an entry of each.
 """
 
 from collections import Counter
@@ -28,12 +28,15 @@ from frontends.ir import (
     Scale,
     Smooth,
     Softmax,
+    Staircase,
     Step,
 )
+from frontends.ir.rounding import ProductTerm
 from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.runtime_errors import (
     GELU_ERROR,
     GELU_PARTS,
+    POWER_ERRORS,
     SMOOTH_ERRORS,
     Format,
     softmax_roundings,
@@ -43,11 +46,22 @@ _FLUSHES = 5  # in one step, of a term: its input, its weight, a folded weight, 
 _ROOM = 4  # below overflow. It also rules out a subnormal divisor, which may be flushed to zero.
 
 
+class _Factors(NamedTuple):
+    """The operand of a chain that starts at a product. Its magnitudes are those of the terms, summed."""
+
+    node: Product
+    left: int
+    right: int
+
+
+_Path = tuple[int | _Factors, tuple[Linear, ...]]
+
+
 class _Chain(NamedTuple):
     """The linear steps that lead to value number `value` of the new graph, whose error is still to be added."""
 
     value: int
-    paths: tuple[tuple[int, tuple[Linear, ...]], ...]
+    paths: tuple[_Path, ...]
     """Each operand, with the magnitudes of the maps that it has passed."""
     constants: Array
     """The sum of the magnitudes of the terms that have no operand."""
@@ -61,20 +75,21 @@ class _Chain(NamedTuple):
     flushes: int
 
 
-def with_roundings(graph: Graph, precision: str) -> Graph:
+def with_roundings(graph: Graph, precision: str, *, may_hold_gelu: bool) -> Graph:
     """Return a graph that holds every execution of `graph` in floats of this precision or better.
 
     Its outputs are unbounded wherever any step may overflow. A step with no model of rounding raises UnsupportedError.
+    `Rounding` nodes that the graph already has are kept.
     """
     with np.errstate(all="ignore"):
-        return _Rewriter(graph, precision).graph()
+        return _Rewriter(graph, precision, may_hold_gelu).graph()
 
 
 class _Rewriter:
-    def __init__(self, graph: Graph, precision: str) -> None:
+    def __init__(self, graph: Graph, precision: str, may_hold_gelu: bool) -> None:
         self._graph, self._precision, self._format = graph, precision, Format.of(precision)
         self._builder = Builder(graph.input_shape)
-        self._has_products = any(isinstance(step.node, Product) for step in graph.steps)
+        self._may_hold_gelu = may_hold_gelu
         self._rounded: list[int] = []
 
     def graph(self) -> Graph:
@@ -98,8 +113,14 @@ class _Rewriter:
             return _through_affine(node, value, sources)
         if isinstance(node, Scale):
             return self._through_scale(node, value, sources[0])
-        if isinstance(node, Maximum):
+        if isinstance(node, Product):
+            return self._from_product(step, _Factors(node, *read), value)
+        if isinstance(node, Rounding):
+            self._rounded.append(value)
+        if isinstance(node, Maximum | Rounding):
             return self._operand(value, rounds=False)
+        if isinstance(node, Staircase):  # it is exact, but a Cast may round a large whole number
+            return self._operand(value, rounds=node.function != "step")
         if isinstance(node, Hinge) and np.isin([node.below, node.above], (-1, 0, 1)).all():
             fits = np.array_equal(node.knot.astype(self._precision), node.knot)
             is_normal = ((node.knot == 0) | (np.abs(node.knot) >= self._format.tiny)).all()
@@ -121,6 +142,31 @@ class _Rewriter:
             int(rounds),
         )
 
+    def _from_product(self, step: Step, factors: _Factors, value: int) -> _Chain:
+        """A term passes one product and inner - 1 sums, and a rounding for each scalar that is moved off a factor."""
+        size, inner = factors.node.size, factors.node.inner
+        moved = self._movable(step.sources[0]) * self._movable(step.sources[1])
+        reach = np.outer([inner * moved, 0.0], np.ones(size))
+        return _Chain(value, ((factors, ()),), np.zeros(size), reach, inner + 2, 2 * _FLUSHES)
+
+    def _movable(self, value: int) -> float:
+        """Bound how much larger or smaller a value of the old graph is without the scalar factors that end it.
+
+        onnxruntime computes (s A) B as s (A B), whose partial sums may overflow or be flushed where the file's do not.
+        """
+        ratio = 1.0
+        while value != INPUT and len((step := self._graph.steps[value - 1]).sources) == 1:
+            if isinstance(step.node, Affine) and step.node.is_entrywise:
+                weights = step.node.operators[0].weights
+            elif isinstance(step.node, Scale):
+                weights = step.node.factor
+            else:
+                break
+            if (sizes := np.abs(weights[weights != 0])).size and sizes.min() == sizes.max():
+                ratio *= max(sizes[0], 1 / sizes[0])
+            value = step.sources[0]
+        return ratio
+
     def _ended(self, chain: _Chain) -> int:
         """Add a chain's error, and return the number of the result."""
         if not chain.roundings:
@@ -129,13 +175,24 @@ class _Rewriter:
         share = self._format.growth(chain.roundings + (chain.flushes > 1))
         reach = chain.reach * (1 + share)
         flushed = self._format.tiny * chain.flushes * reach
-        operands, paths = zip(*chain.paths, strict=True)
+        operands: list[int] = []
+        paths: list[tuple[Linear, ...] | None] = []
+        products = []
+        for operand, path in chain.paths:
+            if isinstance(operand, _Factors):
+                products.append(ProductTerm(operand.node, len(operands), len(operands) + 1, path))
+                operands += [operand.left, operand.right]
+                paths += [None, None]
+            else:
+                operands.append(operand)
+                paths.append(path)
         node = Rounding(
-            paths,
+            tuple(paths),
             share,
             share * chain.constants + flushed.sum(axis=0),
             flushed[0],
             self._limit(*reach.max(axis=1)),
+            tuple(products),
         )
         return self._added(node, chain.value, *operands)
 
@@ -166,11 +223,11 @@ class _Rewriter:
         match node:
             case Hinge():  # Selu has two constants, which are rounded, and two products
                 of_result, reach = growth(4), float(np.abs([node.below, node.above]).max(initial=1))
-            case Product(inner=1) | Smooth("power", exponent=2):
-                of_result = growth(2)
+            case Smooth("power", exponent=float(exponent)) if exponent in POWER_ERRORS:
+                of_result = growth(POWER_ERRORS[exponent])
             case Smooth(function) if function in SMOOTH_ERRORS:
                 absolute, of_result, of_argument = map(growth, SMOOTH_ERRORS[function])
-                absolute += GELU_ERROR * (self._has_products and function in GELU_PARTS)
+                absolute += GELU_ERROR * (self._may_hold_gelu and function in GELU_PARTS)
             case Softmax():
                 absolute, of_result = growth(softmax_roundings(node.width)), 0.0
                 # A logarithm is x - max(x) - log(sum), in any order.
@@ -179,7 +236,7 @@ class _Rewriter:
             case _:
                 raise UnsupportedError(f"the step that computes '{step.name}'")
         first = (Diagonal(of_argument * ones),) if of_argument else None
-        paths = (Diagonal(of_result * ones),), first, *[None] * (len(arguments) - 1)
+        paths = (Diagonal(of_result * ones),), first
         flushed = self._format.tiny * _FLUSHES * reach * ones
         # A factor that is flushed to zero takes its product with it.
         spill = of_largest + flushed * (not isinstance(node, Softmax))
@@ -197,7 +254,7 @@ class _Rewriter:
 
 def _through_affine(node: Affine, value: int, sources: list[_Chain]) -> _Chain:
     has_bias = bool(node.bias.any())
-    paths: list[tuple[int, tuple[Linear, ...]]] = []
+    paths: list[_Path] = []
     constants, reach = np.abs(node.bias), np.outer([0, has_bias], np.maximum(np.abs(node.bias), 1))
     for operator, source in zip(node.operators, sources, strict=True):
         is_identity = isinstance(operator, Diagonal) and (operator.absolute.weights == 1).all()

@@ -52,10 +52,14 @@ def group_normalization(
 ) -> Variable:
     """The scale and the bias have an entry for each group before opset 21, and for each channel from then on."""
     groups = x.view(x.places.reshape(x.shape[0], num_groups, -1))
-    unit = layer_normalization(groups, np.ones(()), epsilon=epsilon)[0]
-    rows = unit.view(unit.places.reshape(x.shape[0], scale.size, -1))
+    return by_channel(layer_normalization(groups, np.ones(()), epsilon=epsilon)[0], scale, bias, x.shape)
+
+
+def by_channel(unit: Variable, scale: Tensor, bias: Tensor, shape: Sequence[int]) -> Variable:
+    """Scale and shift each channel or group of a normalised tensor, and give the result this shape."""
+    rows = unit.view(unit.places.reshape(shape[0], scale.size, -1))
     result = add(times(rows, move(scale, lambda s: s[:, None])), move(bias, lambda b: b[:, None]))
-    return result.view(result.places.reshape(x.shape))
+    return result.view(result.places.reshape(shape))
 
 
 @operator("InstanceNormalization")

@@ -136,6 +136,29 @@ def test_random_orders_of_summation_stay_within_the_bounds(dtype, curved, seed):
         assert dtype == "float16" or np.isfinite(widths["executions"])
 
 
+BLOCKS = [
+    "h = LayerNormalization(s, g, g) y = HardSwish(h)",
+    "t = Transpose(s) p = MatMul(t, s) q = MatMul(s, p) y = Add(q, g)",
+    "c = Greater(s, g) f = Floor(s) n = Sin(s) y = Where(c, f, n)",
+    "a = Abs(s) d = Add(a, one) y = Div(s, d)",
+]
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("dtype", TYPES)
+def test_random_executions_of_other_blocks_stay_within_the_bounds(dtype, block, seed):
+    rng = np.random.default_rng(seed)
+    constants = {"w": rng.standard_normal((3, 5)), "g": rng.standard_normal(5), "b": np.full(5, 2.0**seed)}
+    model = typed(f"s = Gemm(x, w, b) {block}", dtype, (1, 3), **constants, one=1)
+    network, centre = read_network(model), rng.standard_normal(3)
+    box = Interval(centre - 1e-6, centre + 1e-6)
+    points = rng.uniform(box.lower, box.upper, (2, 3))
+    runs = [[Execution(model, dtype, rng)(x[None]) for x in points] for _ in range(6)]
+    widths = assert_within(network, box, points, np.array([*runs, network._runtime.run(points)]))
+    assert dtype == "float16" or np.isfinite(widths["executions"])
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("gain", [4, -4])
 def test_the_worst_order_takes_up_most_of_the_bound(dtype, gain):
@@ -198,12 +221,20 @@ SMOOTH = {
     ),
     "erf": ("Erf", special.erf),
     "exp": ("Exp", np.exp),
+    "log": ("Log", np.log),
+    "sin": ("Sin", np.sin),
+    "cos": ("Cos", np.cos),
+    "softsign": ("Softsign", lambda x: x / (1 + np.abs(x))),
+    "silu": ("Swish", lambda x: x * special.expit(x)),
+    "mish": ("Mish", lambda x: x * np.tanh(np.logaddexp(0, x))),
 }
 
 
 def run_on(call, x):
     kind = TYPES[x.dtype.name]
-    model = build(f"y = {call}(x)", f"{kind}{list(x.shape)} x", f"{kind} y", opset=20)
+    model = build(
+        f"y = {call}(x)", f"{kind}{list(x.shape)} x", f"{kind} y", opset=24 if call == "Swish" else 20
+    )
     return session_of(model).run(None, {"x": x})[0].astype(float)
 
 
@@ -212,7 +243,7 @@ def share_of_allowance(function, dtype, count):
     rng, (call, exact), (unit, tiny, largest) = np.random.default_rng(0), SMOOTH[function], Format.of(dtype)
     wide = rng.choice([-1, 1], count) * np.exp(rng.uniform(np.log(tiny), np.log(largest / 4), count))
     x = np.concatenate([wide, rng.uniform(-20, 20, count), rng.uniform(-110, 110, count)]).astype(dtype)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         y = exact(x.astype(float))
     x, y = x[np.abs(y) < largest / 4], y[np.abs(y) < largest / 4]
     absolute, of_result, of_argument = SMOOTH_ERRORS[function]

@@ -156,11 +156,9 @@ def test_a_last_activation_that_ties_the_scores_is_not_dropped(last, gain):
 @pytest.mark.parametrize(
     ("body", "named"),
     [
-        ("y = Sin(x)", "Sin"),
-        ("y = Softsign(x)", "Softsign"),
+        ("y = Atan(x)", "Atan"),
         ("y = Hardmax(x)", "Hardmax"),
-        ("c = Greater(x, big) y = Where(c, one, x)", "Where"),
-        ("d = Add(x, big) y = Div(x, d)", "Div"),
+        ("y = Mod<fmod=1>(x, big)", "Mod"),
         ("c = Add(big, one) y = Div(x, c)", "Add (it rounds a constant)"),
     ],
 )
@@ -171,6 +169,29 @@ def test_an_operator_with_no_model_of_rounding_is_named(body, named):
     assert named in result.notes[0]
 
 
+def test_a_comparison_with_infinity_does_not_hide_an_overflow(spec):
+    """Only inputs within 1e-6 of `at` overflow, so draws miss them."""
+    body = """d = Sub(x, at) a = Abs(d) t = Sub(near, a) r = Relu(t) p = Mul(r, big) q = Mul(p, big)
+        c = Less(q, top) y = Cast<to=1>(c) z = Add(x, y)"""
+    model = build(body, "float[1,1] x", "float z", at=0.3217, near=1e-6, big=1e30, top=np.inf)
+    assert verifier.load(model)._runtime.run(np.array([[0.3217]]))[0, 0] < 0.5
+    assert not verifier.verify_spec(model, spec(0, 1, "(<= Y_0 0.5)"), **DEPLOYED).covers_deployed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["controller_layernorm", "lstm", "gru", "coded_logistic"])
+def test_exported_models_are_proved(shared, spec, name):
+    network = verifier.load(shared / f"data/exports/{name}.onnx")
+    most = network(np.zeros((1, network.input_size)))[0, 0] + 0.02
+    others = "".join(f"(declare-const Y_{i} Real)" for i in range(1, network.output_size))
+    unsafe = spec(0, 0.001, f"(>= Y_0 {most:f})", network.input_size)
+    unsafe.write_text(
+        unsafe.read_text().replace("(declare-const Y_0 Real)", f"(declare-const Y_0 Real){others}")
+    )
+    result = verifier.verify_spec(network, unsafe, **DEPLOYED | {"timeout": 120})
+    assert (result.verdict, result.evidence, result.function) == ("holds", "proof", "deployed")
+
+
 def test_a_model_that_gives_its_own_label_is_covered():
     body = "t = Gemm(x, w, b) s = Softmax(t) y = ArgMax<axis=1, keepdims=0>(s)"
     model = build(body, "float[1,2] x", "int64 y, float s", w=weights(2, 2), b=[0.0, 9.0])
@@ -178,7 +199,7 @@ def test_a_model_that_gives_its_own_label_is_covered():
 
 
 def test_such_a_model_can_still_be_refuted():
-    model = build("y = Sin(x)", "float[1,1] x")
+    model = build("y = Atan(x)", "float[1,1] x")
     assert verifier.verify(model, eps=0.1, k=0.1, delta=0.1, inputs=UNIT, **DEPLOYED).verdict == "violated"
 
 
