@@ -49,6 +49,10 @@ def _least_signs(graph: Graph) -> list[float]:
     return [float(each.min()) for each in graph.values(np.full((1, graph.input_size), _ANY), _SIGNS)]
 
 
+def is_guarded(graph: Graph) -> bool:
+    return any(isinstance(step.node, Smooth) and step.node.function == "guard" for step in graph.steps)
+
+
 def _of_sum(node: Affine, *sources: Array) -> Array:
     may_fall, rises = [node.bias[None] < 0], [node.bias[None] > 0]
     for operator, signs in zip(node.operators, sources, strict=True):

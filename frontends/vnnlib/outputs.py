@@ -1,4 +1,4 @@
-"""Works out which tensors a model must be loaded with as its outputs, to answer a VNN-LIB 2 file."""
+"""Works out with which outputs and input sizes a model must be loaded, to answer a VNN-LIB 2 file."""
 
 import os
 
@@ -32,6 +32,15 @@ def outputs_for(specification: str | os.PathLike[str], model: onnx.Source) -> tu
                 f"has {len(names)} ({listed(names)}); declare them all, in that order"
             )
     return tuple(dict.fromkeys(names + hidden))
+
+
+def example_shapes_in(specification: str | os.PathLike[str]) -> list[tuple[int, ...]]:
+    """Return the shape that a specification declares for its only input, without and with a first axis of size 1."""
+    tensors = declared_tensors(open_vnnlib(specification)) if _can_be_read_twice(specification) else ()
+    shapes = [tensor.shape for tensor in tensors if tensor.role == "input"]
+    if len(shapes) != 1:
+        return []
+    return [shapes[0][1:], *shapes] if shapes[0][:1] == (1,) else shapes
 
 
 def _can_be_read_twice(source: onnx.Source) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
@@ -12,7 +11,7 @@ from frontends.data.reader import stored_shapes
 from frontends.ir import Shape
 from frontends.network import Head, Network
 from frontends.onnx import read_network
-from frontends.vnnlib.outputs import outputs_for
+from frontends.vnnlib.outputs import example_shapes_in, outputs_for
 from verifier.api.requests import checks
 from verifier.api.requests.base import answers
 from verifier.api.requests.inspecting import InspectRequest
@@ -76,11 +75,17 @@ def as_network(model: Any, data: Any = None) -> Network:
 
 
 def for_specification(model: Any, specification: str | os.PathLike[str]) -> Network:
-    """Load a model with the outputs that a VNN-LIB file declares, unless the user has chosen the outputs."""
-    if isinstance(model, ModelFile):
-        output = model.output or outputs_for(specification, model.model)
-        return read_model(replace(model, output=output), for_decision=False)
-    return model if isinstance(model, Network) else load(model, output=outputs_for(specification, model))
+    """Load a model with the outputs and open sizes that a VNN-LIB file declares, unless the user has chosen them."""
+    if isinstance(model, Network):
+        return model
+    file = model if isinstance(model, ModelFile) else ModelFile(model=model)
+    return read_network(
+        file.model,
+        output=file.output or outputs_for(specification, file.model),
+        head=file.head or "as-is",
+        input_shape=file.input_shape,
+        examples=partial(example_shapes_in, specification),
+    )
 
 
 def for_decision(model: Any, data: Any = None) -> Network:

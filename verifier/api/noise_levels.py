@@ -37,7 +37,8 @@ def noise_curve(
     # What holds at one eps holds at every larger one, so the smallest goes first. Proofs have first call on the time.
     rising = sorted(levels)
     for place, eps in enumerate(rising):
-        radii.prove(eps, near(eps), clock, _BOUNDING / min(len(rising) - place, 2))
+        if not radii.prove(eps, near(eps), clock, _BOUNDING / min(len(rising) - place, 2)):
+            break  # the next would run out of time too, and leave none for sampling
     for place, eps in enumerate(rising):
         part = clock.part(clock.remaining / (len(rising) - place))
         radii.enlarge(eps, near(eps), part.part(_BOUNDING * part.remaining))

@@ -62,16 +62,13 @@ class Evaluator:
             running = RunningErrors(graph)
             limits = _HEADROOM * running(typical())[:, graph.output_size :].max(axis=0, initial=0)
             if (running.unit * limits < 1).all():
-                self._running, self._limits, self.is_vague = running, limits, False
+                self._running, self._limits = running, limits
                 self.row_seconds = priced(multiply_adds=2 * graph.operations, entries=12 * graph.entries)
 
     @cached_property
     def is_vague(self) -> bool:
-        """Whether gates, jumps or steep curves make `error` too wide for quick sampling."""
-        has_curves = any(
-            isinstance(step.node, Product | Smooth | Staircase) for step in self._graph.steps[:-1]
-        )
-        return has_curves and not (self._error(0.0) < _VAGUE).all()
+        """Whether gates, jumps or steep curves make one bound on the rounding error too wide for all inputs."""
+        return has_inner_curves(self._graph) and not (self._error(0.0) < _VAGUE).all()
 
     @property
     def can_skip(self) -> bool:
@@ -132,6 +129,10 @@ class Evaluator:
         """Bound the outputs' rounding error when each |input| is at most max(`size`, its entry of `_magnitude`)."""
         reach = np.maximum(self._magnitude, size)
         return error_on(self._graph, Interval(-reach, reach))
+
+
+def has_inner_curves(graph: Graph) -> bool:
+    return any(isinstance(step.node, Product | Smooth | Staircase) for step in graph.steps[:-1])
 
 
 def _largest_beyond(rows: Array, limits: Array) -> float:

@@ -10,9 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from frontends.ir import Graph
+from frontends.ir.definedness import is_guarded
 from frontends.stopping import overtime
 from verifier.costs import priced
 from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.crown.bounds import overhead_seconds
+from verifier.engine.evaluation import has_inner_curves
 from verifier.results import NOTHING_KNOWN, Counterexample, Probability, Stop
 from verifier.search.deployed import Search, decide_deployed, extended
 from verifier.search.loop import Outcome, Supervisor, before_search, search
@@ -28,6 +32,8 @@ _FILE_ALPHA = 1 / 16  # the share of alpha for each of at most two searches on t
 _FEWEST_DOUBTS = 16
 _OVERTIME = 0.5
 _STAKE = 1 / 4  # the share of the time for sampling the file that proofs get first
+_DEEP = 400
+_ATTACK_SECONDS = 0.01, 1.0
 _HOPE = 1 / 4  # the share of the time limit that bounds get, where neither function can be sampled in time
 
 TOO_DEEP = "Bounds on the rounding of float64 are too wide to judge the real function on these inputs"
@@ -45,11 +51,18 @@ def decide(question: Question, settings: Settings, clock: Clock, run: Search = s
     network = question.network
     if why := unenclosed(question, None):
         return _without_enclosures(question, settings, clock, run, why)
-    replayer = Replayer(question, settings, clock)
+    replayer, graph = Replayer(question, settings, clock), network._graph
+    assert graph is not None
     replays = settings.arithmetic == "auto" and network._runtime.is_exact_copy
     try:
         replayer.start() if replays else replayer.check_reading()
-        rounding_first = replays and not replayer.misreading and replayer.blames_rounding
+        if replays and question.eps == 0 and settings.method == "auto" and has_inner_curves(graph):
+            # The real function may be undefined somewhere, or too slow to judge, and no search of it would then end.
+            replayer.attack_first(
+                min(max(overhead_seconds(graph) / 4, _ATTACK_SECONDS[0]), _ATTACK_SECONDS[1])
+            )
+        is_shown = replayer.must_measure and question.eps == 0 and is_deep(graph)
+        rounding_first = replays and not replayer.misreading and (is_shown or replayer.blames_rounding)
     except StoppedError as stop:
         return before_search(stop.reason, settings, clock, "the replay on the file")
     if why := unenclosed(question, replayer):
@@ -59,6 +72,11 @@ def decide(question: Question, settings: Settings, clock: Clock, run: Search = s
     outcome = run(question, settings, clock, Supervisor())
     cannot = "onnxruntime has no kernels for the file's own types, so there is no replay."
     return outcome if settings.arithmetic == "real" else _noted(outcome, cannot)
+
+
+def is_deep(graph: Graph) -> bool:
+    """Whether the graph has so many steps, as a long recurrence has, that every pass through it is slow."""
+    return len(graph.steps) > _DEEP
 
 
 def unenclosed(question: Question, replayer: Replayer | None) -> str | None:
@@ -107,6 +125,8 @@ class _Replayed(Supervisor):
         first, and is verified in real arithmetic only if the property holds in onnxruntime.
         """
         replayer = self._replayer
+        if self._is_too_deep_to_start:
+            return _noted(self._on_file(), _QUICKER)
         if rounding_first and self._on_file().reached.verdict != "holds":
             return self._of_file(self._on_file())
         real = self._run(self._question, self._settings.with_alpha(1 - 2 * _FILE_ALPHA), self._clock, self)
@@ -173,12 +193,22 @@ class _Replayed(Supervisor):
         """Estimate how long the file must be sampled to show that the property holds."""
         return 5 / self._question.eps * priced(**self._question.network._runtime.work_in_batch)
 
+    @property
+    def _is_too_deep_to_start(self) -> bool:
+        """Whether sampling the file is quicker than the first bounds on the real function would be."""
+        graph, settings = self._question.graph, self._settings
+        if graph is None or not is_deep(graph) or not self._question.eps or settings.needs_proof:
+            return False
+        return self._file_seconds < min(overhead_seconds(graph), self._clock.timeout)
+
     def _slower_than_file(self, state: State) -> str | None:
         """Return a note if each sample of the real function needs slow care, and proofs have had their turn."""
         needed, spent = self._file_seconds, state.spent + state.sampler.spent
         is_due = spent > _STAKE * needed and needed < self._clock.timeout and state.check.evaluator.is_vague
         return (
-            _QUICKER if is_due and state.sampler.seconds_to_settle(state.partition.strata) > needed else None
+            _QUICKER
+            if is_due and state.sampler.seconds_to_settle(state.partition.strata) > needed / _STAKE
+            else None
         )
 
     def _cannot_enclose(self, state: State) -> bool:
@@ -223,11 +253,16 @@ class _Replayed(Supervisor):
             note = _sampled(TOO_DEEP)
         elif found.reached.verdict != "violated":
             note = f"{subject} may violate on some {self._question.noun}s as it runs, and how often is not settled."
+        elif checked is None and not holds and self._is_undefined(found.counterexample):
+            note = "The model is undefined at the counterexample: it takes a logarithm, root or quotient out of range."
         elif checked is not None and checked.violates[0]:
             note = "The replay on the file settled this first. The real function violates at the counterexample too."
         else:
+            merging = (
+                ", or how onnxruntime merges quantization" * self._question.network._runtime.is_quantized
+            )
             note = (
-                f"{subject} violates it as it runs. The cause is rounding or overflow in {found.arithmetic}. "
+                f"{subject} violates it as it runs. The cause is rounding or overflow in {found.arithmetic}{merging}. "
                 "`--arithmetic real` asks about the real function alone."
             )
         if found.reached.evidence == "statistical" and self._settings.needs_proof:
@@ -235,6 +270,13 @@ class _Replayed(Supervisor):
             refusal = "That is statistical evidence, and a proof was required. Drop that demand to accept it."
             found = _noted(replace(found, reached=unproved, stopped="exhausted"), refusal)
         return _noted(found, note)
+
+    def _is_undefined(self, pair: Counterexample | None) -> bool:
+        graph = self._question.network._graph
+        if pair is None or graph is None or not is_guarded(graph):
+            return False
+        with overtime():
+            return bool(np.isnan(graph(np.array([pair.x, pair.x_prime or pair.x]))).any())
 
     def _checked_in_reals(self, pair: Counterexample | None) -> CheckResults | None:
         """Check if a counterexample from onnxruntime violates in real arithmetic. None if an output is NaN or inf."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context
 from math import isfinite
 
+from frontends.ir.definedness import is_guarded
 from verifier.results import Stop
 from verifier.search.state import State
 from verifier.search.verdict import CurrentVerdict
@@ -28,6 +29,8 @@ def notes(state: State, reached: CurrentVerdict, stopped: Stop) -> Iterator[str]
             f"{sampler.doubtful:,} of {sampler.samples:,} sampled {noun}s were lost in rounding or overflow, or too "
             "close to a tie; they count for the upper bound only."
         )
+    if reached.verdict == "unknown" and state.question.graph is not None and is_guarded(state.question.graph):
+        yield "The model takes a logarithm, root or quotient, so nothing can be proved where that may be undefined."
     if state.witnesses.is_rounded and reached.verdict != "holds":
         yield "The counterexample is a rational point that float64 cannot hold, so it is shown rounded."
     if reached.evidence == "statistical" and needs_proof:

@@ -102,7 +102,9 @@ class Replayer:
     @property
     def blames_rounding(self) -> bool:
         """Whether too many pairs have violated in onnxruntime, and most of those do not violate in real arithmetic."""
-        if self._violations <= self._real.eps * self._draws:
+        if self._violations <= self._real.eps * self._draws and not (
+            self.must_measure and not self._real.eps
+        ):
             return False
         real = self._real.checks()[0](*self.violating_pairs, quick=True).violates
         return bool(real.mean() < 0.5 if self._real.eps else not real.any())
@@ -116,6 +118,13 @@ class Replayer:
         wanted = np.clip(_DRAWS_TIMES_EPS / max(self._real.eps, 1e-9), _SOME_DRAWS, DRAWS_ALONE)
         count = self._affordable(wanted, _FIRST_SECONDS)
         self.must_measure = self._draw(self._law, count, quick=count > _SOME_DRAWS)
+
+    def attack_first(self, seconds: float) -> None:
+        """Look for a violation in onnxruntime for about `seconds`, at the edges of the region too."""
+        rng = np.random.default_rng([self._settings.seed, 13])
+        edges = extremes.at_edges(self.question, int(self._affordable(_EDGES, seconds)), rng)
+        self._try(self._check, edges, edges, overflow_only=True)
+        self._run_attack(min(seconds, self._clock.timeout / 4))
 
     def try_near_misses(self, state: State) -> None:
         """Run in onnxruntime the nearly violating pairs that the search has found since the last call."""

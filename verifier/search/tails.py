@@ -7,6 +7,7 @@ import numpy as np
 
 from domains.rounding import Array, gamma
 from verifier.costs import priced
+from verifier.engine.crown.bounds import overhead_seconds
 from verifier.engine.crown.noise import shared
 from verifier.probability.distributions.law import Components
 from verifier.search.question import Question
@@ -93,8 +94,7 @@ class TailProofs:
         self._spent, self._largest_batch = 0.0, max(1, _BATCH_NUMBERS // question.graph.width)
         graph = question.graph
         self._guess = priced(calls=100 * len(graph.steps) / max(self._count, 1))
-        # Each layer's bounds pass through all layers before it, which costs a batch of any size this much in Python.
-        overhead = priced(calls=len(graph.steps) ** 2)
+        overhead = overhead_seconds(graph)
         self._batch_seconds = max(_BATCH_SECONDS, 8 * overhead)
         self._guess += overhead / _FIRST_BATCH
         self._guess += graph.entries * priced(multiply_adds=graph.operations / 8, entries=2 * graph.width)

@@ -7,15 +7,16 @@ import verifier
 from domains.interval import Interval
 from tests.frontends.onnx.models import build, weights
 from verifier.engine.evaluation import Evaluator
+from verifier.report.wording.summaries import describe_summary
 
 STEPS, HIDDEN = 16, 4
 SUPPORT = Interval(np.full(2 * STEPS, -3.0), np.full(2 * STEPS, 3.0))
 
 
-def lstm():
+def lstm(steps=STEPS):
     body = "s = Transpose <perm = [1, 0, 2]> (x) all, h = LSTM <hidden_size = 4> (s, w, r) y = Flatten (h)"
     gates = {"w": weights(1, 4 * HIDDEN, 2), "r": weights(1, 4 * HIDDEN, HIDDEN) / 2}
-    return verifier.load(build(body, f"float[1,{STEPS},2] x", **gates))
+    return verifier.load(build(body, f"float[1,{steps},2] x", **gates))
 
 
 def rows(count):
@@ -30,7 +31,6 @@ def test_running_errors_replace_a_vague_bound(compiled):
     if compiled:
         evaluator.compile()
     outputs, error = evaluator(points := rows(200)), evaluator.error(points)
-    assert not evaluator.is_vague
     assert error.max() < 1e-4
     assert (abs(outputs - graph(points)) <= error).all()
 
@@ -60,3 +60,49 @@ def test_a_quantized_network_is_sampled_as_the_file_unless_the_real_function_is_
     assert "quicker to sample" in found.notes[0]
     real = verifier.verify(network, arithmetic="real", **ask)
     assert (real.verdict, real.function, real.work.doubtful) == ("holds", "real", 0)
+
+
+def test_a_long_recurrence_is_tested_as_the_file_where_that_is_quicker_than_one_bound():
+    network, ask = lstm(48), {"inputs": verifier.Uniform(-1, 1), "delta": 0.01}
+    holds = verifier.verify(network, k=50, eps=1e-2, **ask)
+    assert (holds.verdict, holds.function, holds.work.cells) == ("holds", "file", 0)
+    violated = verifier.verify(network, k=0.01, eps=0, **ask)
+    assert (violated.verdict, violated.function, violated.work.cells) == ("violated", "file", 0)
+    (curve,) = verifier.profile(network, eps=[0.01], timeout=10, **ask).curves
+    assert (curve.function, curve.work.cells) == ("file", 0)
+
+
+def test_a_profile_samples_the_file_and_still_proves_a_bound():
+    network = verifier.load(
+        build("n = LayerNormalization(x, s) y = MatMul(n, w)", s=np.ones(4, "f"), w=weights(4, 2))
+    )
+    rows_ = verifier.Data(weights(1, 4))
+    (curve,) = verifier.profile(network, eps=[0.01, 0], inputs=rows_, delta=0.01, timeout=10).curves
+    assert [each.evidence for each in curve.thresholds if each.eps == 0] == ["proof"]
+    assert curve.thresholds[0].k is not None
+
+
+def test_a_model_that_is_undefined_on_an_edge_of_the_region_violates(tmp_path):
+    model = build("l = Log(x) p = Mul(x, l) y = ReduceSum(p)", "float[1,3] x")
+    declared = "".join(
+        f"(declare-const X_{i} Real)(assert (>= X_{i} 0))(assert (<= X_{i} 1))" for i in range(3)
+    )
+    (path := tmp_path / "entropy.vnnlib").write_text(f"{declared}(declare-const Y_0 Real)(assert (>= Y_0 1))")
+    found = verifier.verify_spec(model, path, timeout=20)
+    assert found.verdict == "violated"
+    assert "undefined at the counterexample" in found.notes[0]
+
+
+def test_a_specification_fixes_an_open_size(tmp_path):
+    network = "(declare-network n (declare-input X float32 [1,2]) (declare-output Y float32 [1,2]))"
+    box = "".join(f"(assert (>= X[0,{i}] 0.0))(assert (<= X[0,{i}] 1.0))" for i in range(2))
+    (path := tmp_path / "open.vnnlib").write_text(
+        f"(vnnlib-version <2.0>){network}{box}(assert (>= Y[0,0] 3.0))"
+    )
+    assert verifier.verify_spec(build("y = Relu(x)", "float[N,width] x"), path).verdict == "holds"
+
+
+def test_inspect_shortens_an_unrolled_recurrence():
+    lines = describe_summary(verifier.inspect(lstm()))
+    assert len(lines) < 40
+    assert any("more, in --json" in line for line in lines)

@@ -18,7 +18,7 @@ from verifier.coverage.reachability.neuron_branching import branch_on_neurons
 from verifier.coverage.reachability.solver import by_solver
 from verifier.coverage.reachability.statuses import Statuses
 from verifier.coverage.state_rules import StateRule, state_rules
-from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.bounds import Crown, overhead_seconds
 from verifier.engine.crown.inputs import Boxes
 from verifier.engine.ibp import VALUES
 from verifier.engine.workers import Workers
@@ -88,7 +88,8 @@ class Search:
 
     def _problem(self, layers: list[int], effort: float) -> tuple[Conditions, Crown, Array] | None:
         """Return the layers' on/off conditions (sum <= limit), CROWN bounds, and the limits. None if too costly."""
-        if priced(multiply_adds=16 * self._graph.operations, entries=50 * self._graph.entries) > effort:
+        passes = priced(multiply_adds=16 * self._graph.operations, entries=50 * self._graph.entries)
+        if passes + overhead_seconds(self._graph) > effort:
             return None
         rules = [self._rules[layer] for layer in layers]
         conditions = Conditions(self._graph, rules, [self._entries[rule] for rule in rules])

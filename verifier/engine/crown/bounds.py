@@ -231,6 +231,11 @@ class Crown(BackSubstitution):
         )
 
 
+def overhead_seconds(graph: Graph) -> float:
+    """Estimate what a `build` costs in Python for any batch: each layer's bounds pass through all layers before it."""
+    return priced(calls=len(graph.steps) ** 2)
+
+
 def _form_seconds(graph: Graph) -> float:
     return priced(multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries))
 

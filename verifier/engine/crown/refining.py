@@ -48,7 +48,8 @@ def _narrow(crown: Crown, neurons: Array, are_relus: bool, each: Map) -> Iterato
     for turn in (tasks[start : start + _TASKS_A_TURN] for start in range(0, len(tasks), _TASKS_A_TURN)):
         found = list(each(lambda task: splits.margins(task, 0 * task), turn))
         for task, (margins, _) in zip(turn, found, strict=True):
-            least[task] = np.fmax(least[task], down(goals[task] + np.minimum(margins, 0)))
+            with np.errstate(invalid="ignore"):  # an unbounded range has an infinite goal
+                least[task] = np.fmax(least[task], down(goals[task] + np.minimum(margins, 0)))
         yield sum(seconds for _, seconds in found)
     lower, negated = np.split(least, 2)
     known.lower[0], known.upper[0] = lower, -negated

@@ -57,7 +57,7 @@ def arithmetic_in_words(function: Function, replayed: bool, covers_deployed: boo
             "The file as it runs: in its own types, in a default session of onnxruntime. It was sampled, and nothing "
             "is claimed of the real function, or of another runtime or processor."
         )
-    real = "Real numbers: the exact function that the weights define, with bounds on all rounding."
+    real = "Real numbers: the exact function that the weights define. The verifier's own rounding is accounted for."
     if covers_deployed:
         return f"{real} The proof also covers the file {every}."
     if replayed:

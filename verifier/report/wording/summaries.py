@@ -5,6 +5,8 @@ from verifier.report.wording.layout import Entry, columns, entries
 from verifier.report.wording.verdicts import head_in_words
 from verifier.summary import Summary
 
+_MOST_LAYERS, _AT_EACH_END, _MOST_TERMS = 80, 12, 4
+
 
 def describe_summary(summary: Summary) -> list[str]:
     operators = ", ".join(f"{count} {name}" for name, count in sorted(summary.operators.items()))
@@ -32,8 +34,15 @@ def _port(port: Port) -> str:
 def _layers(summary: Summary) -> list[str]:
     rows = [["", "kind", "reads", "size", "neurons", "parameters", "name"]]
     for number, layer in enumerate(summary.layers, start=1):
-        sources = ", ".join(str(source or "input") for source in layer.sources)
+        sources = _shortened([str(source or "input") for source in layer.sources], ", ")
         counts = (f"{count:,}" if count else "" for count in (layer.size, layer.neurons, layer.parameters))
-        rows.append([str(number), layer.kind, sources, *counts, layer.name])
+        rows.append([str(number), _shortened(layer.kind.split(" + "), " + "), sources, *counts, layer.name])
+    if len(summary.layers) > _MOST_LAYERS:
+        left_out = len(summary.layers) - 2 * _AT_EACH_END
+        rows[1 + _AT_EACH_END : -_AT_EACH_END] = [["", f"{left_out:,} more, in --json", *[""] * 5]]
     rows.append(["", "in all", "", "", f"{summary.neurons:,}", f"{summary.parameters:,}", ""])
     return columns(rows, right={0, 3, 4, 5})
+
+
+def _shortened(terms: list[str], separator: str) -> str:
+    return separator.join(terms if len(terms) <= _MOST_TERMS else [terms[0], "...", terms[-1]])

@@ -34,9 +34,12 @@ class Curves:
         self, question: SlopeQuestion, levels: Sequence[float], alpha: float, *, real: bool, file: bool
     ) -> None:
         self._question, self._levels = question, levels
-        self.real = Band(alpha, levels) if real else None
+        check = RatioCheck(question) if real else None
+        self.skips_real = bool(file and check and check.evaluator.is_vague)
+        """Whether only the file is sampled, because each sample of the real function would need slow care."""
+        self._real_check = None if self.skips_real else check
+        self.real = Band(alpha, levels) if self._real_check else None
         self.file = Band(alpha, levels) if file else None
-        self._real_check = RatioCheck(question) if real else None
         self._file_check = FileRatioCheck(replace(question, on_file=True))
         self._spent, self._chunks, self._is_compiled = 0.0, 0, False
         self._draw: Draw = question.law.draw_anywhere

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.crown.bounds import overhead_seconds
 from verifier.probability.band import rounded_up
 from verifier.results import (
     ENCLOSED,
@@ -19,7 +20,7 @@ from verifier.results import (
     Threshold,
     Work,
 )
-from verifier.search.arithmetic import TOO_DEEP, decide, unenclosed
+from verifier.search.arithmetic import TOO_DEEP, decide, is_deep, unenclosed
 from verifier.search.loop import provided
 from verifier.search.notes import duration
 from verifier.search.replay import Replayer
@@ -36,6 +37,7 @@ _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
 _MOST_SAMPLING = 3 / 4  # what sampling and tail bounds may take, if an eps would otherwise get no k
 _TAILS = 1 / 2
 _LONGEST = 3600.0  # stands in for no limit
+_TOO_LONG = "Bounds on so deep a model would take too much of the time"
 _LOOSE = 1.5
 _MOST_PROBES, _MOST_UNKNOWN, _NEAR = 6, 2, 1.05
 
@@ -71,6 +73,12 @@ def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings
     if why and settings.arithmetic == "real":
         note = f"{why}, so nothing can be said of the real function. Leave out `--arithmetic real` to sample the file."
         return Findings.of_nothing(levels, "exhausted", clock, note)
+    if not why and settings.arithmetic == "auto" and question.graph is not None:
+        why = (
+            _TOO_LONG
+            if is_deep(question.graph) and overhead_seconds(question.graph) > _BOUNDING * clock.timeout
+            else None
+        )
     profiler = _Profiler(question, levels, settings, clock, why)
     stopped: Stop = "settled"
     try:
@@ -107,20 +115,25 @@ class _Profiler:
         curves, seconds = self._curves, self._seconds
         with provided(self._settings, self._clock) as means:
             self._sample(means, _SAMPLING)
-            spent = self._prove(means) if curves.real is not None and not self._is_refuted else 0.0
-            if curves.real is not None and not self._is_refuted:
+            spent = self._prove(means) if self._has_proofs and not self._is_refuted else 0.0
+            if self._has_proofs and not self._is_refuted:
                 self._stage = "bounding the slope"
-                self._constant = Constant(self._question, means, curves.real.largest)
+                self._constant = Constant(self._question, means, curves.band.largest)
                 self._constant.narrow(_BOUNDING * seconds)
             # A bound that is hardly above the sampled ratios is a k for every eps, which more pairs would not lower.
             if self._is_refuted or (self._bound or inf) > _NEAR * curves.band.largest:
                 self._sample(means, _MOST_SAMPLING - spent / seconds)
-        if curves.real is None:
+        if not self._has_proofs:
             return
         open_ = [eps for eps in self._unsampled if not self._is_left_to_tails(eps)]
         for place, eps in enumerate(() if self._is_refuted else open_):
             self._stage = f"searching at eps {eps:g}"
             self._bisect(eps, self._alpha / len(open_) / _MOST_PROBES, len(open_) - place)
+
+    @property
+    def _has_proofs(self) -> bool:
+        """Whether bounds on the real function are sought."""
+        return self._curves.real is not None or self._curves.skips_real
 
     @property
     def _unsampled(self) -> list[float]:
@@ -153,8 +166,9 @@ class _Profiler:
         curves, precision = self._curves, self._question.network._runtime.precision
         if self._is_refuted:
             self._why = f"Rounding or overflow in {precision} makes the file steeper than the real function"
-            curves.real, self._constant, self._holding, self._violated = None, None, [], []
-        elif curves.real is None and self._why is None:
+            curves.real, curves.skips_real = None, False
+            self._constant, self._holding, self._violated = None, [], []
+        elif not self._has_proofs and self._why is None:
             self._why = TOO_DEEP
         bound = self._bound
         steepest = curves.band.largest if self._constant is None else self._constant.steepest
@@ -184,8 +198,7 @@ class _Profiler:
     @property
     def _is_refuted(self) -> bool:
         """Whether a Lipschitz bound that holds in real arithmetic is violated too often in onnxruntime, at some eps."""
-        real, file = self._curves.real, self._curves.file
-        if real is None or file is None:
+        if (file := self._curves.file) is None or not self._has_proofs:
             return False
         return any(
             (violated := file.violated(eps)) is not None
@@ -247,6 +260,8 @@ class _Profiler:
     def _notes(self, thresholds: Sequence[Threshold], stopped: Stop) -> Iterator[str]:
         if self._why:
             yield f"{self._why}, so the curve is that of the file as it runs, and no bound on the slope is proved."
+        elif self._curves.skips_real:
+            yield "The sampled values are about the file as it runs, and the proved ones about the real function."
         band, sampled = self._curves.band, [each for each in thresholds if each.eps > 0]
         missing = [each.eps for each in sampled if each.k is None]
         loose = [each.eps for each in sampled if (each.k or 0) > _LOOSE * band.largest > 0]

@@ -98,8 +98,11 @@ class Radii:
                 )
         return min(distances)
 
-    def prove(self, eps: float, start: float, clock: Clock, share: float) -> None:
-        """Find the largest radius that bounds alone prove in a `share` of the time left, and replay it on the file."""
+    def prove(self, eps: float, start: float, clock: Clock, share: float) -> bool:
+        """Find the largest radius that bounds alone prove in a `share` of the time left, and replay it on the file.
+
+        Return whether that time was enough.
+        """
         radius, part = 0.0, clock.part(share * clock.remaining)
         if (report := self._settings.progress) is not None:
             part.on_tick = lambda: report(
@@ -107,18 +110,20 @@ class Radii:
             )
         with suppress(StoppedError, InputError), provided(self._settings, part) as means:
             if self._settings.method != "auto" or not has_bounds(self._ask(start, eps)):
-                return
+                return True
             bounds = RowBounds(lambda radius: self._ask(radius, eps), means)
             try:
                 for proved in bounds.radii(start, self._widest):
                     radius = proved
             finally:
                 self.work += Work(cells=bounds.boxes, seconds=part.elapsed)
+        was_enough = part.remaining > 0
         if radius > self._safe(eps):
             with suppress(StoppedError):
                 self._try(radius, eps, clock.part(3 / 4 * clock.remaining), self._settings, is_proved=True)
         if 0 < radius <= self._safe(eps):
             self._bounded.add(eps)
+        return was_enough
 
     def enlarge(self, eps: float, start: float, clock: Clock) -> None:
         """Bisect by whole searches between the largest radius that holds at `eps` and the next that does not."""
