@@ -25,6 +25,7 @@ from frontends.ir import (
     Product,
     Rounding,
     Scale,
+    Smooth,
     Softmax,
 )
 from frontends.stopping import checkpoint
@@ -101,7 +102,12 @@ def _activation(node: Elementwise, source: Twin) -> tuple[Twin, Array]:
     slopes, lines = slope_range(node, box), parallel_lines(node, box)
     checkpoint()
     value = source.value.linearised(*lines).meet(image(node, box))
-    return Twin(value, source.difference.scaled(slopes)), slopes.lower < slopes.upper
+    change = source.difference.scaled(slopes)
+    if isinstance(node, Smooth) and node.function == "guard":
+        # A value that may be undefined has no bounded change, even if its argument is constant.
+        reach = np.where(np.isfinite(box.magnitude), 0.0, np.inf)
+        change = change.linearised(np.ones(reach.shape), Interval(-reach, reach))
+    return Twin(value, change), slopes.lower < slopes.upper
 
 
 @dataclass(frozen=True, eq=False)

@@ -106,3 +106,14 @@ def test_inspect_shortens_an_unrolled_recurrence():
     lines = describe_summary(verifier.inspect(lstm()))
     assert len(lines) < 40
     assert any("more, in --json" in line for line in lines)
+
+
+@pytest.mark.parametrize("method", ["auto", "sampling"])
+@pytest.mark.parametrize("body", ["r = Relu(x) s = Sub(r, one) y = Sqrt(s)", "f = Floor(x) y = Log(f)"])
+def test_no_slope_is_bounded_where_a_constant_argument_is_undefined(body, method):
+    model = build(body, "float[1,1] x", one=1.0)
+    ask = {"k": 2, "delta": 0.1, "arithmetic": "real", "method": method, "timeout": 0.3}
+    eps = 0.01 * (method == "sampling")
+    assert verifier.verify(model, inputs=verifier.Uniform(-0.9, -0.1), eps=eps, **ask).verdict == "unknown"
+    ask["timeout"] = 20
+    assert verifier.verify(model, inputs=verifier.Uniform(2.1, 2.9), eps=eps, **ask).verdict == "holds"

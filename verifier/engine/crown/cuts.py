@@ -183,7 +183,7 @@ class Tuning:
         ranges = [self._range(value, boxes) for value in step.sources]
         if not isinstance(step.node, Staircase):
             return ranges
-        # A staircase is constant from a strict cut to the next float, and its lines allow for a step as short as that.
+        # A strict cut is at a jump, so a staircase is constant from there to the next float. Its lines allow for that.
         beyond = np.nextafter(self.cuts["level"], np.copysign(np.inf, self.cuts["sign"]))
         levels = np.where(self.cuts["strict"], beyond, self.cuts["level"])
         return [self._confined(step.sources[0], ranges[0], levels)]

@@ -118,7 +118,7 @@ class NeuronSplits:
         children["signs"][at] = signs[rows]
         if len(rows := np.flatnonzero(children["neuron"] == _BY_CUT)):
             cuts = children["cut"][rows, 0]
-            cuts["strict"], cuts["sign"] = cuts["sign"] != signs[rows], signs[rows]
+            cuts["strict"], cuts["sign"] = cuts["sign"] == -signs[rows], signs[rows]
             earlier = children["cuts"][rows]
             add_cuts(earlier, cuts)
             children["cuts"][rows] = earlier

@@ -23,7 +23,7 @@ class Choice(NamedTuple):
     gain: Array
     level: Array
     owner: Array
-    """The sign of the side to which the level itself belongs."""
+    """The sign of the side to which the level itself belongs, or 0 if both sides may have it."""
 
 
 class Tilted(Protocol):
@@ -80,7 +80,7 @@ class TiltedCurve:
         if isinstance(node, Smooth):
             gaps = np.abs([node(t) - self.evaluated(t) for t in (lower, level, upper)])
             # A line that touches at the middle is off at the ends, where the bound is seldom least.
-            gap, owner = np.maximum(gaps[1], (gaps[0] + gaps[2]) / 8), np.ones(level.shape)
+            gap, owner = np.maximum(gaps[1], (gaps[0] + gaps[2]) / 8), np.zeros(level.shape)
             return [
                 Choice(0.75 * np.abs(self._weights) * gap * (lower < level) * (level < upper), level, owner)
             ]
@@ -146,7 +146,7 @@ class TiltedProduct:
         node, (p, r, q, u), weights = self._node, self._factors, np.abs(self._weights)
         gains = r * node.to_left(weights, u), u * node.to_right(weights, r)
         return [
-            Choice(gain / 2, level, np.ones(level.shape)) for gain, level in zip(gains, (p, q), strict=True)
+            Choice(gain / 2, level, np.zeros(level.shape)) for gain, level in zip(gains, (p, q), strict=True)
         ]
 
     def keep(self, rows: Array) -> None:
