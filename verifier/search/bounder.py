@@ -89,7 +89,7 @@ class Bounder(ABC):
         self.full_batch = 1 if self._compiles else int(np.clip(_WORTH_A_CALL / typical**2, 1, 512))
         """The fewest boxes in a batch for which NumPy's work outweighs the Python around it."""
         self._cap = self._affordable_symbols(BOX_SECONDS)
-        self.box_seconds = self.zonotope_seconds(self._cap)
+        self.box_seconds = self.zonotope_seconds(self._cap) + priced(calls=100 * len(graph.steps))
         """A first guess at the cost of bounding one box, in estimated seconds."""
         if self._compiles:  # as if every ReLU were unstable
             symbols, relus = self._useful_symbols, self._useful_symbols - graph.input_size

@@ -177,6 +177,9 @@ def _shares_weights(operator: Linear) -> bool:
 
 def _emit(program: "Program", node: Node, targets: Array, sources: list[Array], floor: float) -> None:
     match node:
+        case Affine(operators) if all(isinstance(each, Dense) and each.blocks == 1 for each in operators):
+            joined = Dense(np.hstack([operator.weights for operator in operators]))
+            _sum(program, joined, targets, np.concatenate(sources), node.bias, floor)
         case Affine():
             for i, (operator, source) in enumerate(zip(node.operators, sources, strict=True)):
                 bias, last = node.bias if i == 0 else None, i == len(sources) - 1

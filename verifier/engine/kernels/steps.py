@@ -145,49 +145,108 @@ def _keep(sums: _Sums, floor: Lanes, places: Array, targets: int, pair: _Pair, m
 def run_entries(
     kind: int, places: Array, numbers: Array, count: int, terms: int, biased: int, memory: Array
 ) -> None:
-    floor = every_double(numbers[0])
-    for position in range(count):
-        sources = position * (terms + 1)
-        target, value = places[sources + terms], load(memory, places[sources])
-        if kind == ROWS:
-            value = every_double(numbers[1 + count * terms + position]) if biased else load(memory, target)
-            for j in range(terms):
-                weight = every_double(numbers[1 + position * terms + j])
-                value = multiply_add(weight, load(memory, places[sources + j]), value)
-        elif kind == LARGEST:
-            for j in range(1, terms):
-                value = maximum(value, load(memory, places[sources + j]))
-        elif kind == SQUASH:
-            stretch = every_double(numbers[1])
-            value = logistic(multiply_add(stretch, value, every_double(0)))
-            value = multiply_add(stretch, value, every_double(numbers[2]))
-        elif kind == PRODUCTS:
-            value = every_double(0)
-            for j in range(sources, sources + terms // 2):
-                value = multiply_add(load(memory, places[j]), load(memory, places[j + terms // 2]), value)
-        elif kind == SQUASH_WEIGHTS:
-            weight = load(memory, places[sources + 1])
-            slope = multiply_add(every_double(numbers[3]), value, every_double(numbers[2]))
-            slope = multiply_add(
-                slope, value, multiply_add(every_double(numbers[4]), weight, every_double(numbers[1]))
+    """Run a step whose targets each have their own sources. Each row of its `places` has those, and then the target."""
+    rows = places[: count * (terms + 1)]
+    if kind == ROWS:
+        _sums(rows, terms, numbers, count * terms * biased, memory)
+    elif kind == LARGEST:
+        _maxima(rows, terms, memory)
+    elif kind == BEND:
+        _bends(rows, numbers, memory)
+    elif kind == SQUASH:
+        _squashes(rows, numbers, memory)
+    elif kind == PRODUCTS:
+        _products(rows, terms // 2, memory)
+    elif kind == SQUASH_WEIGHTS:
+        _squash_weights(rows, numbers, memory)
+    else:
+        _product_weights(rows, terms // 4, numbers[1], memory)
+
+
+@borrowing
+def _read(rows: Array, at: int, memory: Array) -> Lanes:
+    return load(memory, rows[np.uintp(at)])
+
+
+@borrowing
+def _write(rows: Array, at: int, memory: Array, value: Lanes) -> None:
+    store(memory, rows[np.uintp(at)], value)
+
+
+@borrowing
+def _number(numbers: Array, at: int) -> Lanes:
+    return every_double(numbers[np.uintp(at)])
+
+
+@borrowing
+def _sums(rows: Array, terms: int, numbers: Array, biases: int, memory: Array) -> None:
+    """The biases follow the first `biases` weights. If that is 0, each sum starts from its target."""
+    floor = _number(numbers, 0)
+    for row in range(len(rows) // (terms + 1)):
+        at = row * (terms + 1)
+        total = _number(numbers, 1 + biases + row) if biases else _read(rows, at + terms, memory)
+        for j in range(terms):
+            total = multiply_add(_number(numbers, 1 + row * terms + j), _read(rows, at + j, memory), total)
+        _write(rows, at + terms, memory, maximum(floor, total))
+
+
+@borrowing
+def _maxima(rows: Array, terms: int, memory: Array) -> None:
+    for at in range(0, len(rows), terms + 1):
+        largest = _read(rows, at, memory)
+        for j in range(1, terms):
+            largest = maximum(largest, _read(rows, at + j, memory))
+        _write(rows, at + terms, memory, largest)
+
+
+@borrowing
+def _bends(rows: Array, numbers: Array, memory: Array) -> None:
+    for row in range(len(rows) // 2):
+        at, t = 1 + 5 * row, _read(rows, 2 * row, memory)
+        side = multiply_add(every_double(1), t, _number(numbers, at))
+        below = multiply_add(_number(numbers, at + 1), t, _number(numbers, at + 2))
+        above = multiply_add(_number(numbers, at + 3), t, _number(numbers, at + 4))
+        _write(rows, 2 * row + 1, memory, where_negative(side, below, above))
+
+
+@borrowing
+def _squashes(rows: Array, numbers: Array, memory: Array) -> None:
+    stretch, offset = _number(numbers, 1), _number(numbers, 2)
+    for at in range(0, len(rows), 2):
+        share = logistic(multiply_add(stretch, _read(rows, at, memory), every_double(0)))
+        _write(rows, at + 1, memory, multiply_add(stretch, share, offset))
+
+
+@borrowing
+def _products(rows: Array, inner: int, memory: Array) -> None:
+    for at in range(0, len(rows), 2 * inner + 1):
+        total = every_double(0)
+        for j in range(at, at + inner):
+            total = multiply_add(_read(rows, j, memory), _read(rows, j + inner, memory), total)
+        _write(rows, at + 2 * inner, memory, total)
+
+
+@borrowing
+def _squash_weights(rows: Array, numbers: Array, memory: Array) -> None:
+    a, b, c = _number(numbers, 1), _number(numbers, 2), _number(numbers, 3)
+    d, e = _number(numbers, 4), _number(numbers, 5)
+    for at in range(0, len(rows), 3):
+        y, weight = _read(rows, at, memory), _read(rows, at + 1, memory)
+        slope = multiply_add(multiply_add(c, y, b), y, multiply_add(d, weight, a))
+        _write(rows, at + 2, memory, multiply_add(slope, weight, e))
+
+
+@borrowing
+def _product_weights(rows: Array, inner: int, unit: float, memory: Array) -> None:
+    zero = every_double(0)
+    for at in range(0, len(rows), 4 * inner + 1):
+        total = every_double(TINY)
+        for j in range(at, at + inner):
+            left, right = (
+                distance(_read(rows, j, memory), zero),
+                distance(_read(rows, j + inner, memory), zero),
             )
-            value = multiply_add(slope, weight, every_double(numbers[5]))
-        elif kind == PRODUCT_WEIGHTS:
-            value, inner, zero = every_double(TINY), terms // 4, every_double(0)
-            for j in range(sources, sources + inner):
-                left, right = (
-                    distance(load(memory, places[j]), zero),
-                    distance(load(memory, places[j + inner]), zero),
-                )
-                weight = load(memory, places[j + 3 * inner])
-                right = multiply_add(every_double(numbers[1]), weight, right)
-                value = multiply_add(
-                    left, weight, multiply_add(load(memory, places[j + 2 * inner]), right, value)
-                )
-        else:
-            at = 1 + 5 * position
-            side = multiply_add(every_double(1), value, every_double(numbers[at]))
-            below = multiply_add(every_double(numbers[at + 1]), value, every_double(numbers[at + 2]))
-            above = multiply_add(every_double(numbers[at + 3]), value, every_double(numbers[at + 4]))
-            value = where_negative(side, below, above)
-        store(memory, target, maximum(floor, value))
+            weight = _read(rows, j + 3 * inner, memory)
+            right = multiply_add(every_double(unit), weight, right)
+            total = multiply_add(left, weight, multiply_add(_read(rows, j + 2 * inner, memory), right, total))
+        _write(rows, at + 4 * inner, memory, total)
