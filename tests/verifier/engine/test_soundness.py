@@ -92,6 +92,10 @@ def as_precise(rationals):
     return np.array([mp.mpf(int(each.numerator)) / int(each.denominator) for each in rationals])
 
 
+def has_edges(node):
+    return isinstance(node, Staircase) or (isinstance(node, Smooth) and node.definition.domain != "all")
+
+
 def evaluation(graph, boxes, rng, truth, *, compiled=False):
     evaluator = Evaluator(graph, boxes[1])  # the points of the other boxes lie outside this support
     if compiled:
@@ -101,8 +105,8 @@ def evaluation(graph, boxes, rng, truth, *, compiled=False):
     def claim(box, x, x_prime):
         rows = np.array([x, x_prime])
         error = np.nan_to_num(evaluator.error(rows)[0], nan=np.inf, posinf=np.inf)
-        # Without looking at the point, nothing says on which side of a jump it falls.
-        assert np.isfinite(error).all() or any(isinstance(step.node, Staircase) for step in graph.steps)
+        # Without looking at the point, nothing says that it is not at a jump or near a pole.
+        assert np.isfinite(error).all() or any(has_edges(step.node) for step in graph.steps)
         assert (abs(precise(evaluator(rows)[1]) - truth(x_prime)) <= precise(error)).all()
 
     return claim
