@@ -22,7 +22,7 @@ from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
 from domains.rounding import gamma
 from domains.zonotope import Zonotope
-from frontends.ir import Hinge, Softmax, Staircase
+from frontends.ir import Hinge, Smooth, Softmax, Staircase
 from frontends.ir.arrays import to_numpy
 from frontends.ir.rectify import rectified, with_relus, with_windows
 from frontends.ir.softmax import without_softmax
