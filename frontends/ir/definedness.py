@@ -50,7 +50,7 @@ def _least_signs(graph: Graph) -> list[float]:
 
 
 def is_guarded(graph: Graph) -> bool:
-    return any(isinstance(step.node, Smooth) and step.node.function == "guard" for step in graph.steps)
+    return any(isinstance(step.node, Smooth) and step.node.is_guard for step in graph.steps)
 
 
 def _of_sum(node: Affine, *sources: Array) -> Array:
@@ -71,7 +71,7 @@ def _of_hinge(node: Hinge, signs: Array) -> Array:
 
 
 def _of_smooth(node: Smooth, *sources: Array) -> Array:
-    if node.function == "guard":  # it may stand for an unsupported operator, with any sources
+    if node.is_guard:  # it may stand for an unsupported operator, with any sources
         return np.full((1, node.size), _ANY)
     (signs,) = sources
     if node.exponent is not None:

@@ -176,6 +176,11 @@ class Smooth(_Node):
     exponent: float | None = None
 
     @property
+    def is_guard(self) -> bool:
+        """Whether this is the term that keeps the outputs unbounded where a function is undefined."""
+        return self.function == "guard"
+
+    @property
     def definition(self) -> SmoothFunction:
         return FUNCTIONS[self.function] if self.exponent is None else power(self.exponent)
 

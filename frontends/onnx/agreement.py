@@ -85,7 +85,7 @@ def _tensors_of(whole: Translation, rows: Array) -> dict[str, Array]:
     variables = {name: x for name, tensor in whole.tensors.items() if (x := _computed(tensor)) is not None}
 
     def evaluate(node: Node, *sources: Array) -> Array:
-        stands_in = isinstance(node, Smooth) and node.function == "guard"  # for an unsupported operator
+        stands_in = isinstance(node, Smooth) and node.is_guard  # for an unsupported operator
         return np.full((len(rows), node.size), np.nan) if stands_in else node(*sources)
 
     graph = Graph(whole.builder.input_shape, tuple(whole.builder.steps))

@@ -241,7 +241,7 @@ def _is_entrywise(node: Node) -> bool:
     if isinstance(node, Affine):
         return all(isinstance(operator, Diagonal) for operator in node.operators)
     if isinstance(node, Smooth):
-        return node.function != "guard"
+        return not node.is_guard
     if isinstance(node, Product):
         return node.rows == node.inner == node.columns == 1
     return isinstance(node, Scale | Hinge | Staircase)

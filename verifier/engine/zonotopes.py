@@ -103,7 +103,7 @@ def _activation(node: Elementwise, source: Twin) -> tuple[Twin, Array]:
     checkpoint()
     value = source.value.linearised(*lines).meet(image(node, box))
     change = source.difference.scaled(slopes)
-    if isinstance(node, Smooth) and node.function == "guard":
+    if isinstance(node, Smooth) and node.is_guard:
         # A value that may be undefined has no bounded change, even if its argument is constant.
         reach = np.where(np.isfinite(box.magnitude), 0.0, np.inf)
         change = change.linearised(np.ones(reach.shape), Interval(-reach, reach))

@@ -32,8 +32,8 @@ _FILE_ALPHA = 1 / 16  # the share of alpha for each of at most two searches on t
 _FEWEST_DOUBTS = 16
 _OVERTIME = 0.5
 _STAKE = 1 / 4  # the share of the time for sampling the file that proofs get first
-_DEEP = 400
-_ATTACK_SECONDS = 0.01, 1.0
+_DEEP = 400  # steps. With more, the Python in one CROWN analysis takes seconds.
+_ATTACK_SECONDS = 0.01, 1.0  # the least and the most, for the attack on the file that precedes a search
 _HOPE = 1 / 4  # the share of the time limit that bounds get, where neither function can be sampled in time
 
 TOO_DEEP = "Bounds on the rounding of float64 are too wide to judge the real function on these inputs"
@@ -58,9 +58,7 @@ def decide(question: Question, settings: Settings, clock: Clock, run: Search = s
         replayer.start() if replays else replayer.check_reading()
         if replays and question.eps == 0 and settings.method == "auto" and has_inner_curves(graph):
             # The real function may be undefined somewhere, or too slow to judge, and no search of it would then end.
-            replayer.attack_first(
-                min(max(overhead_seconds(graph) / 4, _ATTACK_SECONDS[0]), _ATTACK_SECONDS[1])
-            )
+            replayer.attack_first(float(np.clip(overhead_seconds(graph) / 4, *_ATTACK_SECONDS)))
         is_shown = replayer.must_measure and question.eps == 0 and is_deep(graph)
         rounding_first = replays and not replayer.misreading and (is_shown or replayer.blames_rounding)
     except StoppedError as stop:

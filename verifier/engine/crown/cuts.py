@@ -68,6 +68,7 @@ class Curves:
         ]
         ends = np.cumsum([0, *counts]).tolist()
         self.places = {step.node: slice(*ends[i : i + 2]) for i, step in enumerate(self.steps)}
+        self.sources = {step.node: step.sources for step in self.steps}
         self.fields = [("tilts", np.float32, (ends[-1],)), ("cuts", CUT, (MOST_CUTS * bool(self.steps),))]
         """What a subproblem stores."""
         curves = sum(step.node.size for step in self.steps if not isinstance(step.node, Product))
@@ -104,9 +105,9 @@ class Tuning:
 
     def substituted(self, node: Node, weights: Array, slack: float) -> tuple[list[Array], Array]:
         """Back-substitute through one node. The constant allows for a rounding error of `slack` times the terms."""
-        tilted, step = self.nodes[node], next(step for step in self._curves.steps if step.node is node)
+        tilted = self.nodes[node]
         parts, constant = tilted.substituted(weights, self.tilts[:, self._curves.places[node]])
-        for value, part in zip(step.sources, parts, strict=True):
+        for value, part in zip(self._curves.sources[node], parts, strict=True):
             if value in self._ranges:  # a pull is of the order of the coefficient that it adds to
                 at = self._of(value)
                 self._scales[at] = (

@@ -15,14 +15,18 @@ from frontends.ir import Product
 from verifier.engine.crown.forms import Forms
 
 
+def term_sizes(node: Product, p: Array, r: Array, q: Array, u: Array) -> Array:
+    """Bound the terms that replace each entry of a product, at any tilt. Rounding errors are proportional to this."""
+    return 8 * node(np.abs(p) + r + TINY, np.abs(q) + u + TINY)
+
+
 class ProductRelaxation:
     def __init__(self, node: Product, left: Interval, right: Interval) -> None:
         self.node, self.left, self.right = node, left.centred(), right.centred()
         (p, r), (q, u) = self.left, self.right
         self._middle, self.gaps = node(p, q), node(r, u)
         self.nonlinear_count: Array = (self.gaps > 0).sum(axis=1)
-        self.sizes: Array = 8 * node(np.abs(p) + r + TINY, np.abs(q) + u + TINY)
-        """A bound on the terms that replace each entry, at any tilt. Rounding errors are proportional to it."""
+        self.sizes = term_sizes(node, p, r, q, u)
 
     def substituted(self, forms: Forms) -> tuple[list[Forms], Array]:
         """Bound linear functions of the product from below by functions of its two factors, plus constants."""

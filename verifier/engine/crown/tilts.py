@@ -8,9 +8,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from domains.interval import Interval
-from domains.rounding import TINY, Array
+from domains.rounding import Array
 from frontends.ir import Product, Smooth, Staircase
 from verifier.engine.crown.ascent import take
+from verifier.engine.crown.products import term_sizes
 from verifier.engine.elementwise import Line, curve_lines
 
 _TOUCHES = 9  # points of a curve's range, each with the lines that are tightest there
@@ -105,8 +106,7 @@ class TiltedProduct:
 
     def __init__(self, node: Product, left: Interval, right: Interval) -> None:
         self._node, self._factors = node, [*left.centred(), *right.centred()]
-        p, r, q, u = self._factors
-        self.sizes = 8 * node(np.abs(p) + r + TINY, np.abs(q) + u + TINY)
+        self.sizes = term_sizes(node, *self._factors)
 
     def substituted(self, weights: Array, tilts: Array) -> tuple[list[Array], Array]:
         node, (p, r, q, u) = self._node, self._factors
