@@ -36,6 +36,13 @@ class HalfSpaces(NamedTuple):
         both = zip(self, extra, strict=True)
         return HalfSpaces(*(np.concatenate([many, one[:, None]], axis=1) for many, one in both))
 
+    def along(self, axes: Array) -> "HalfSpaces":
+        """Returns half-spaces that contain these within the cube, and have slopes only on the axes of a mask."""
+        if axes.all():
+            return self
+        reach = np.abs(self.slopes[..., ~axes]).sum(axis=-1)
+        return HalfSpaces(self.constant - reach - 2 * self.error, np.where(axes, self.slopes, 0.0))
+
     @property
     def least(self) -> Array:
         """The minimum of `constant + slopes . e` on the cube, ignoring rounding."""

@@ -1,9 +1,10 @@
 """A loaded model: its graph in the intermediate representation (IR), if it has one, and its onnxruntime session."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from math import prod
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,9 @@ from numpy.typing import ArrayLike
 from frontends.errors import InputError
 from frontends.ir import Array, Graph
 from frontends.layers import Layering
+
+if TYPE_CHECKING:
+    from frontends.product import Copy
 
 Head = Literal["as-is", "logits", "softmax"]
 
@@ -24,10 +28,30 @@ class Port:
     dtype: str
     indices: tuple[int, ...] | None = None
     """The chosen entries of a flattened output; None for all."""
+    categories: tuple[str, ...] | None = None
+    """For an input of texts or truth values, the category that each of the codes 0, 1, 2, ... stands for."""
+    levels: tuple[tuple[float, ...], ...] | None = None
+    """For each entry of an input of numbers, the values that an encoder takes for categories, if it goes to one."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the tensor holds whole numbers or codes. Any other number given for it counts as the nearest."""
+        return not self.dtype.startswith("float")
 
     @property
     def size(self) -> int:
         return prod(self.shape) if self.indices is None else len(self.indices)
+
+
+def levels_of(inputs: Sequence[Port]) -> dict[int, tuple[float, ...]]:
+    """Return the values of each entry of the flat input that stands for a category."""
+    found: dict[int, tuple[float, ...]] = {}
+    for port, start in zip(inputs, accumulate((port.size for port in inputs), initial=0), strict=False):
+        levels = (
+            [tuple(map(float, range(len(port.categories))))] * port.size if port.categories else port.levels
+        )
+        found |= {start + i: values for i, values in enumerate(levels or ()) if values}
+    return found
 
 
 class Runtime(Protocol):
@@ -82,6 +106,8 @@ class OwnDecision:
     output: str
     rule: str | None
     """The rule, such as "argmax", that derives the label from the scores. None if no such rule is known."""
+    classes: tuple[Any, ...] | None = None
+    """The output's value for each label 0, 1, 2, ... None if it holds the labels themselves."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,6 +134,10 @@ class Network:
     """The operators that keep the model out of the IR, each with the reason if its name is not enough."""
     _input_shapes: tuple[str, ...] = ()
     """The sizes given to the inputs that the file leaves open, each as NAME=SIZES."""
+    _fills: Mapping[int, float] = field(default_factory=dict)
+    """For each entry of the flat input that goes straight to an imputer, what a missing value becomes."""
+    _copies: "tuple[Copy, ...]" = ()
+    """If this is a product network, the networks in it."""
     _external_sha256: Mapping[str, str] = field(default_factory=dict)
     _operators: Mapping[str, int] = field(default_factory=dict)
     """How often each ONNX operator occurs in the file."""
@@ -124,8 +154,34 @@ class Network:
     def output_size(self) -> int:
         return sum(port.size for port in self.outputs)
 
+    @property
+    def _input_names(self) -> tuple[str, ...] | None:
+        """The name of each input, if the model takes a table's columns one by one."""
+        by_column = len(self.inputs) == self.input_size > 1
+        return tuple(port.name for port in self.inputs) if by_column else None
+
+    @property
+    def _categories(self) -> dict[int, tuple[str, ...]]:
+        """The categories of each entry of the flat input that holds a code."""
+        ports = (port for port in self.inputs for _ in range(port.size))
+        is_coded = any(port.categories for port in self.inputs)
+        return {i: port.categories for i, port in enumerate(ports) if port.categories} if is_coded else {}
+
+    @property
+    def _levels(self) -> dict[int, tuple[float, ...]]:
+        """The values of each entry of the flat input that stands for a category, as a code or as a number."""
+        return levels_of(self.inputs)
+
+    @property
+    def _whole(self) -> Array:
+        """A mask of the entries of the flat input that hold whole numbers or codes."""
+        return np.repeat([port.is_whole for port in self.inputs], [port.size for port in self.inputs])
+
     def __call__(self, batch: ArrayLike) -> Array:
-        """Evaluate examples along the first axis, flat or in the model's shape, as (rows, output_size)."""
+        """Evaluate examples along the first axis, flat or in the model's shape, as (rows, output_size).
+
+        An input of texts takes the text's place among its port's `categories`.
+        """
         try:
             rows = np.asarray(batch, dtype=np.float64)
         except (TypeError, ValueError) as error:

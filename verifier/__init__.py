@@ -14,15 +14,19 @@ if TYPE_CHECKING:
     from frontends.network import Network
     from verifier.api.checking import check
     from verifier.api.coverage import measure_coverage
+    from verifier.api.equivalence import verify_equivalence
+    from verifier.api.fairness import verify_fairness
     from verifier.api.generation import generate_tests
     from verifier.api.local import verify_local
     from verifier.api.models import inspect, load
+    from verifier.api.monotone import verify_monotone
     from verifier.api.profiling import profile
     from verifier.api.robustness import verify, verify_global
     from verifier.api.spec import verify_spec
     from verifier.batch.running import verify_batch
     from verifier.batch_results import BatchResult, JobResult
     from verifier.coverage.results import Coverage
+    from verifier.fairness_results import FairnessResult
     from verifier.generation.results import Generation
     from verifier.probability.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
     from verifier.report import render
@@ -48,6 +52,7 @@ __all__ = [
     "Counterexample",
     "Coverage",
     "Data",
+    "FairnessResult",
     "Generation",
     "Independent",
     "InputError",
@@ -76,8 +81,11 @@ __all__ = [
     "run_suite",
     "verify",
     "verify_batch",
+    "verify_equivalence",
+    "verify_fairness",
     "verify_global",
     "verify_local",
+    "verify_monotone",
     "verify_spec",
 ]
 
@@ -89,12 +97,16 @@ _NAMES_BY_MODULE = {
     "verifier.api.generation": "generate_tests",
     "verifier.api.local": "verify_local",
     "verifier.api.models": "inspect load",
+    "verifier.api.equivalence": "verify_equivalence",
+    "verifier.api.fairness": "verify_fairness",
+    "verifier.api.monotone": "verify_monotone",
     "verifier.api.profiling": "profile",
     "verifier.api.robustness": "verify verify_global",
     "verifier.api.spec": "verify_spec",
     "verifier.batch.running": "verify_batch",
     "verifier.batch_results": "BatchResult JobResult",
     "verifier.coverage.results": "Coverage",
+    "verifier.fairness_results": "FairnessResult",
     "verifier.generation.results": "Generation",
     "verifier.probability.distributions": "Data Independent Mixture Normal Sampler Uniform",
     "verifier.report": "render",

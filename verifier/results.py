@@ -58,8 +58,9 @@ class Scale:
 class Counterexample:
     """A pair of inputs x and x' that violates the property, with their outputs y and y'. All are flat and unscaled.
 
-    Fields that do not apply are None: a VNN-LIB counterexample is a single input, so it has no x' or y'. The outputs
-    are the real-valued network's, or onnxruntime's if the verdict is about the ONNX file. JSON has null for NaN or inf.
+    Fields that do not apply are None: a VNN-LIB counterexample is a single input, so it has no x' or y'. One for
+    equivalence has no x', and y' is the other model's output. The outputs are the real-valued network's, or
+    onnxruntime's if the verdict is about the ONNX file. JSON has null for NaN or inf.
     """
 
     x: tuple[float, ...]
@@ -70,6 +71,8 @@ class Counterexample:
     """The slope |y' - y| / |x' - x|, after dividing the inputs and outputs by their units."""
     ratio_runtime: float | None = None
     """The pair's slope when onnxruntime runs the ONNX file. None if the file's precision leaves the slope undefined."""
+    distance: float | None = None
+    """For equivalence within a tolerance, how far apart the two models' outputs are."""
     label: int | None = None
     label_prime: int | None = None
     y_runtime: tuple[float, ...] | None = None

@@ -2,10 +2,11 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby, islice
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -18,7 +19,8 @@ from frontends.data.delimiter import DELIMITERS
 from frontends.data.dialect import Record
 from frontends.data.frames import Column, read_frame
 from frontends.data.messages import counted, listed, quoted
-from frontends.data.numbers import CellError, Notation, is_number, read_number
+from frontends.data.model_columns import ModelColumns, codes_in
+from frontends.data.numbers import CellError, Notation, is_missing, is_number, read_number
 from frontends.data.selection import select
 from frontends.data.source import DATA_FRAME, Source
 from frontends.data.summary_rows import data_rows
@@ -42,10 +44,11 @@ class TableOptions:
     names: Sequence[str] = ()
     header: bool | None = None
     encoding: str | None = None
+    model: ModelColumns = field(default_factory=ModelColumns)
 
     def given(self) -> list[str]:
         """Return the command-line flags of the options that are set."""
-        flags = [f"--{name}" for name, value in vars(self).items() if value]
+        flags = [f"--{name}" for name, value in vars(self).items() if value and name != "model"]
         return [*flags, "--no-header"] if self.header is False else flags
 
 
@@ -58,25 +61,33 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
     classes = _classes(table, categorical, "text", "category") if categorical else {}
     categories = {column: in_order(set(each.present)) for column, each in classes.items()}
     inputs: list[_Input] = []
+    coded, fills = {}, {}
     for column in used:
+        if (place := len(inputs)) in options.model.categories:
+            coded[column] = options.model.categories[place]
+            categories.pop(column, None)
+        elif place in options.model.fills and column not in categories:
+            fills[column] = options.model.fills[place]
         inputs += [(column, value) for value in categories.get(column, [None])]
     if len(inputs) != size:
         raise _misfit(table, used, categories, len(inputs), size)
-    numeric = [column for column in used if column not in categories]
+    numeric = [column for column in used if column not in categories and column not in coded]
     try:
         notation = table.notation(_cells(table, numeric))
-        rows = _matrix(table, inputs, notation, classes)
+        numbers, filled = _numbers(table, numeric, notation, fills, size)
     except CellError as error:
         fault = str(error)
         if source.origin == DATA_FRAME and fault.startswith(quoted("")):
             fault = "the value is missing; fill it in, drop the row or name the column in `ignore=`"
         raise InputError(f"{table.cell(error.line, numeric[error.position])}: {fault}") from None
+    rows = _matrix(inputs, numbers, classes, codes_in(table, coded))
     names = [_name(table, column) + ("" if value is None else f"={value}") for column, value in inputs]
     columns = "" if used == list(range(table.width)) else f"columns {_runs(used)}"
     one_hot = (tuple(i for i, (at, _) in enumerate(inputs) if at == c) for c in used if c in categories)
     return replace(
         memory_examples(rows, source.name, (size,)),
-        notes=_notes(table, notation, names, used),
+        notes=_notes(table, notation, names, used)
+        + (f"{counted(filled, 'missing value')} filled in, as the model's imputer does",) * bool(filled),
         sha256=lambda: source.sha256,
         labels=partial(table_labels, source, options) if options.label else None,
         table=rows,
@@ -150,7 +161,10 @@ def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
             clash = "twice" if times > 1 else "although --label or --ignore withholds it"
             raise InputError(f"--columns lists {table.column(column)} {clash}; name it once")
     withheld.update(table.index_columns)
-    used = chosen or [column for column in range(table.width) if column not in withheld]
+    by_name = None if chosen else options.model.order(table.names, table.source.name)
+    if clashes := withheld.difference(table.index_columns).intersection(by_name or ()):
+        raise InputError(f"the model takes {table.column(min(clashes))}, which --label or --ignore withholds")
+    used = chosen or by_name or [column for column in range(table.width) if column not in withheld]
     if idle := set(categorical) - set(used):
         raise InputError(
             f"--categorical: {table.column(min(idle))} is not an input; leave it out of the flag"
@@ -170,22 +184,42 @@ def in_order(values: set[str]) -> list[str]:
     return sorted(values)
 
 
-def _matrix(
-    table: Table, inputs: list[_Input], notation: Notation, classes: dict[int, Column]
-) -> NDArray[np.float64]:
-    numeric, values = [column for column, value in inputs if value is None], array("d")
+def _numbers(
+    table: Table, columns: list[int], notation: Notation, fills: Mapping[int, float], size: int
+) -> tuple[NDArray[np.float64], int]:
+    """Parse columns of numbers. Also count the missing values, which only the columns in `fills` may have."""
+    values, filled = array("d"), 0
+    fillable = [(place, fills[column]) for place, column in enumerate(columns) if column in fills]
     for count, (line, cells) in enumerate(data_rows(table), start=1):
-        values.fromlist(notation.values(line, [cells[column] for column in numeric]))
-        check_size(count * len(inputs), table.source.name)
-    numbers = np.frombuffer(values).reshape(count, len(numeric))
-    if not classes:
+        row = [cells[column] for column in columns]
+        gaps = [(place, value) for place, value in fillable if is_missing(row[place])]
+        for place, _ in gaps:
+            row[place] = "0"
+        parsed = notation.values(line, row)
+        for place, value in gaps:
+            parsed[place] = value
+        values.fromlist(parsed)
+        filled += len(gaps)
+        check_size(count * size, table.source.name)
+    return np.frombuffer(values).reshape(count, len(columns)), filled
+
+
+def _matrix(
+    inputs: list[_Input],
+    numbers: NDArray[np.float64],
+    classes: Mapping[int, Column],
+    codes: Mapping[int, NDArray[np.float64]],
+) -> NDArray[np.float64]:
+    if numbers.shape[1] == len(inputs):
         return numbers
     plain = iter(numbers.T)
-    columns = [
-        next(plain) if value is None else classes[at].codes == classes[at].values.index(value)
-        for at, value in inputs
-    ]
-    return np.stack(columns, axis=1, dtype=np.float64)
+
+    def column(at: int, value: str | None) -> NDArray[Any]:
+        if value is not None:
+            return np.asarray(classes[at].codes == classes[at].values.index(value))
+        return codes[at] if at in codes else next(plain)
+
+    return np.stack([column(*each) for each in inputs], axis=1, dtype=np.float64)
 
 
 def _name(table: Table, column: int) -> str:

@@ -1,10 +1,12 @@
 """The intermediate representation (IR) of a network: a graph of affine maps and activations over tensors."""
 
 from frontends.ir.arrays import Array, Shape
+from frontends.ir.forest import Forest
 from frontends.ir.graph import INPUT, Builder, Graph, Rules, Step
 from frontends.ir.linear import Convolution, Dense, Diagonal, Gather, Linear
 from frontends.ir.nodes import (
     Affine,
+    Chord,
     Curved,
     Elementwise,
     Hinge,
@@ -25,11 +27,13 @@ __all__ = [
     "Array",
     "Axis",
     "Builder",
+    "Chord",
     "Convolution",
     "Curved",
     "Dense",
     "Diagonal",
     "Elementwise",
+    "Forest",
     "Gather",
     "Graph",
     "Hinge",

@@ -10,6 +10,7 @@ from functools import reduce
 import numpy as np
 
 from frontends.ir.arrays import Array
+from frontends.ir.forest import Forest
 from frontends.ir.graph import Builder, Graph, Rules
 from frontends.ir.linear import Diagonal, Gather
 from frontends.ir.nodes import Affine, Hinge, Maximum, Product, Scale, Smooth, Softmax, Staircase
@@ -90,6 +91,7 @@ _SIGNS: Rules[Array] = {
     Maximum: Maximum.__call__,
     Smooth: _of_smooth,
     Staircase: lambda _, signs: np.minimum(signs, _NONNEGATIVE),
+    Forest: lambda node, _: np.full((1, node.size), np.sign(node.values[node.is_leaf].min())),
     Product: _of_product,
     Softmax: lambda node, signs: np.full(signs.shape, _ANY if node.log else _POSITIVE),
 }

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from frontends.ir.arrays import Array, Shape
+from frontends.ir.forest import Forest
 from frontends.ir.linear import Linear
 from frontends.ir.nodes import Affine, Curved, Maximum, Node, Product
 from frontends.stopping import checkpoint
@@ -236,4 +237,6 @@ def _reads(node: Node) -> int:
         return node.fan_in
     if isinstance(node, Product):
         return node.inner
+    if isinstance(node, Forest):  # a step down a tree takes as long as about so many multiply-adds
+        return 200 * len(node.levels) // node.width + 1
     return int(node.groups.shape[1]) if isinstance(node, Maximum) else 1

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frontends.ir.arrays import Array, Shape, columns, like, namespace
+from frontends.ir.forest import Forest
 from frontends.ir.linear import Diagonal, Gather, Linear
 from frontends.ir.rounding import Rounding
 from frontends.ir.smooth import FUNCTIONS, SmoothFunction, power
@@ -52,6 +53,28 @@ class Affine(_Node):
             return False
         terms = ((operator.weights != 0).reshape(self.size, -1).sum(axis=1) for operator in self.operators)
         return bool(np.max(sum(terms)) <= 1)
+
+    @cached_property
+    def copies(self) -> tuple[tuple[Array, Array, Array], ...]:
+        """For each operator, the outputs that only copy or negate one of its entries: (outputs, entries, signs).
+
+        No rounding occurs there. That matters where a whole number meets a tree's threshold that equals it.
+        """
+        if not self.is_entrywise:
+            return ()
+        found = []
+        for operator in self.operators:
+            weights = operator.weights.reshape(self.size, -1)
+            outputs, terms = np.nonzero((np.abs(weights) == 1) & (self.bias == 0)[:, None])
+            entries = operator.indices[outputs, terms] if isinstance(operator, Gather) else outputs
+            found.append((outputs, entries, weights[outputs, terms]))
+        return tuple(found)
+
+    @cached_property
+    def constants(self) -> Array:
+        """The outputs of a node that `is_entrywise` that read nothing, and so are exactly the bias."""
+        reads = [(op.weights != 0).reshape(self.size, -1).any(axis=1) for op in self.operators if self.copies]
+        return np.flatnonzero(~np.any(reads, axis=0)) if reads else np.zeros(0, int)
 
     def shape(self, *sources: Shape) -> Shape:
         return max((op.shape(source) for op, source in zip(self.operators, sources, strict=True)), key=len)
@@ -281,6 +304,25 @@ class Softmax(_Node):
         return value.reshape(source.shape)
 
 
-Curved = Smooth | Staircase | Product | Softmax
+@dataclass(frozen=True, eq=False)
+class Chord(_Node):
+    """The slope (f(b) - f(a)) / (b - a) of a ReLU or smooth function f between two tensors, or f'(a) where b = a.
+
+    It occurs only in graphs that `twins.py` has rewritten for bounding. Its value in floating point is a rough guide.
+    """
+
+    function: Hinge | Smooth
+
+    @property
+    def size(self) -> int:
+        return self.function.size
+
+    def __call__(self, first: Array, second: Array) -> Array:
+        rise, run = self.function(second) - self.function(first), second - first
+        is_long = np.abs(run) > 1e-8 * np.abs(first)
+        return np.where(is_long, rise / np.where(is_long, run, 1), self.function.slope(first))
+
+
+Curved = Smooth | Staircase | Product | Softmax | Forest | Chord
 Elementwise = Hinge | Smooth | Staircase
 Node = Affine | Scale | Hinge | Maximum | Curved | Rounding

@@ -48,6 +48,11 @@ class SmoothFunction:
         ]
 
     @cached_property
+    def is_increasing(self) -> bool:
+        """Whether the slope is never negative, so that rounding need not make a bound on it so."""
+        return not self.turns and bool(self.slope(np.ones(1))[0] > 0)
+
+    @cached_property
     def has_asymptotes(self) -> bool:
         """Whether the function is defined everywhere and nearly straight far from 0, as activations are."""
         with np.errstate(all="ignore"):

@@ -18,6 +18,7 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 from frontends.ir import (
     Affine,
     Array,
+    Forest,
     Graph,
     Hinge,
     Maximum,
@@ -172,6 +173,8 @@ def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
     elif isinstance(node, Staircase):
         jumps = node(argument + inherited) - node(argument - inherited)
         return _Bounded(values, jumps)
+    elif isinstance(node, Forest):
+        return _Bounded(values, np.abs(node(argument + inherited) - node(argument - inherited)))
     elif isinstance(node, Smooth):
         steepest = np.abs([node.slope(argument + side * inherited) for side in (-1, 0, 1)]).max(axis=0)
         # A power is accurate relative to its size, and the square of a small deviation must be held to that.
@@ -181,4 +184,9 @@ def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
         assert isinstance(node, Softmax)
         error = 2 * inherited + _APPROXIMATION * (1 + np.abs(argument))
         error = error.max(axis=1, keepdims=True) + node.width * _ROUNDING
+    if isinstance(node, Affine) and node.is_entrywise and not any(source.error.any() for source in sources):
+        exact = np.concatenate([node.constants, *(outputs for outputs, _, _ in node.copies)])
+        return _Bounded(
+            values, (error + 8 * _ROUNDING * np.abs(values) + _UNDERFLOW) * ~np.isin(range(node.size), exact)
+        )
     return _Bounded(values, error + 8 * _ROUNDING * np.abs(values) + _UNDERFLOW)

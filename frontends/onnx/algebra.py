@@ -26,7 +26,7 @@ from frontends.ir import (
 from frontends.ir.definedness import doubtful, is_positive
 from frontends.onnx.exact import exact_quotient, exact_sum
 from frontends.onnx.limits import UnsupportedError, check_size, check_table
-from frontends.onnx.tensors import ZERO, Tensor, Variable, assemble, finite, lift, spread
+from frontends.onnx.tensors import REAL, ZERO, Tensor, Variable, assemble, finite, lift, spread
 
 
 def shift(x: Variable, offset: ArrayLike | Variable) -> Variable:
@@ -76,6 +76,14 @@ def smooth(x: Variable, function: str) -> Variable:
 
 def staircase(x: Variable, function: Literal["floor", "round", "step"]) -> Variable:
     return x.entrywise(lambda: Staircase(function, x.size))
+
+
+def truncated(x: Variable) -> Variable:
+    """Return x rounded toward 0, as a cast to int64 does."""
+    if x.dtype != REAL:
+        return x
+    above, below = (staircase(hinge(multiply(x, sign), 0), "floor") for sign in (1, -1))
+    return plus(above, negated(below)).typed(np.int64)
 
 
 def power(x: Variable, exponent: float) -> Variable:

@@ -61,7 +61,7 @@ def _exposed(model: ModelProto, inputs: Sequence[Port], count: int) -> Runner:
 
 def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port], count: int) -> bool:
     """Whether `batched`, a copy of the one-example model `single`, computes `count` examples independently."""
-    rows = probes(sum(port.size for port in inputs), 1)
+    rows = probes(inputs, 1)
     try:
         runner, stored = _exposed(batched, inputs, count), graphs.initializers(batched.graph)
         many = stored | runner.whole(rows.repeat(count, axis=0))

@@ -18,6 +18,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, numpy_helper
 from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.onnx import graphs
+from frontends.onnx.operators.trees import class_labels, label_is_argmax
 
 _KEEPS_ORDER = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
 _LOOK_UPS = {"Gather", "ai.onnx.ml.ArrayFeatureExtractor"}
@@ -220,6 +221,12 @@ def _rule(
         in_order = attributes.get("post_transform", "NONE") in ("NONE", "LOGISTIC", "SOFTMAX")
         if in_order and len(attributes.get("intercepts", ())) == len(classes) > 1 and all(node.output[1:2]):
             return node.output[1], "argmax", classes
+    if (
+        operator == "ai.onnx.ml.TreeEnsembleClassifier"
+        and label_is_argmax(attributes)
+        and all(node.output[1:2])
+    ):
+        return node.output[1], "argmax", class_labels(attributes)
     if operator in _COMPARISONS:
         scores, bound = node.input
         if scores in stored:

@@ -12,8 +12,8 @@ from onnx import ModelProto
 
 from frontends.errors import InputError
 from frontends.ir import Graph
-from frontends.network import Head, Network, OwnDecision, Port
-from frontends.onnx import cleanup, decisions, graphs
+from frontends.network import Head, Network, OwnDecision, Port, levels_of
+from frontends.onnx import cleanup, columns, decisions, graphs, texts
 from frontends.onnx.batches import one_example
 from frontends.onnx.decisions import LabelOutput
 from frontends.onnx.deployed import Deployment
@@ -94,7 +94,9 @@ def _read(
     cleanup.prune(model, fetched)
     cleanup.check_weights(model)
 
-    declared = read_inputs(model.graph)
+    shipped = model
+    model, categories = texts.coded(shipped)
+    declared = read_inputs(model.graph, categories)
     single, inputs = one_example(model, declared) or (model, declared)
     # The nodes that make the label are no part of the IR, nor of the layers.
     scoring = graphs.copied(single) if label and choices else single
@@ -102,7 +104,8 @@ def _read(
         cleanup.prune(scoring, [choice.tensor for choice in choices])
     translation = Translation(scoring, inputs)  # before any run, since it refuses tensors that are too large
     cleanup.check_deterministic(model, translation.tensors)
-    runner = _as_shipped(whole, model, inputs, fetched, declared[0].size // inputs[0].size)
+    inputs = columns.with_levels(inputs, scoring, translation)
+    runner = _as_shipped(whole, shipped, inputs, fetched, declared[0].size // inputs[0].size)
     if label and any(runner.dtypes[choice.tensor] not in graphs.FLOATS.values() for choice in choices):
         return _read(file, name, asked, examples, by_rule=False)  # the scores are quantized
     ports = tuple(each.port(runner.shapes[each.tensor], runner.dtypes[each.tensor]) for each in choices)
@@ -110,7 +113,7 @@ def _read(
     if label is not None:
         _check_label(label, runner, ports)
         if not choices:
-            label = decisions.without_rule(model, label, runner.dtypes[label.name])
+            label = decisions.without_rule(shipped, label, runner.dtypes[label.name])
             ports = (Port(label.name, runner.shapes[label.name], runner.dtypes[label.name]),)
             unsupported = (f"the output '{label.name}' (no argmax, argmin or threshold is known to give it)",)
     steps = Graph(translation.builder.input_shape, tuple(translation.builder.steps))
@@ -119,7 +122,7 @@ def _read(
     graph = None
     if not unsupported:
         try:
-            graph = _checked(translation, selection, runner, runtime)
+            graph = _checked(translation, inputs, selection, runner, runtime)
         except UnsupportedError as reason:
             unsupported = (f"the graph as a whole ({reason})",)
     return Network(
@@ -134,12 +137,13 @@ def _read(
         _deployment=None
         if graph is None
         else Deployment(graph, scoring, inputs, selection, label, runtime.precision),
-        _decision=None if label is None else OwnDecision(label.name, label.rule),
+        _decision=None if label is None else OwnDecision(label.name, label.rule, label.classes),
         _for_decision=partial(_named, file, name, asked._replace(decides=True))
         if labels and not decides
         else None,
         _unsupported=unsupported,
         _input_shapes=tuple(asked.input_shapes),
+        _fills=columns.fills(scoring, translation, runtime, inputs),
         _external_sha256=file.external_sha256,
         _operators=dict(operators),
         _opset=graphs.opsets(model).get("", 0),
@@ -169,7 +173,13 @@ def _check_label(label: LabelOutput, runner: Runner, scores: Sequence[Port]) -> 
         )
 
 
-def _checked(translation: Translation, selection: Selection, runner: Runner, runtime: OnnxRuntime) -> Graph:
+def _checked(
+    translation: Translation,
+    inputs: Sequence[Port],
+    selection: Selection,
+    runner: Runner,
+    runtime: OnnxRuntime,
+) -> Graph:
     """Return the IR graph, or raise UnsupportedError if it disagrees with onnxruntime on a few trial inputs.
 
     Each query later repeats the comparison on its own samples.
@@ -181,7 +191,8 @@ def _checked(translation: Translation, selection: Selection, runner: Runner, run
                 f"'{choice.tensor}' is read with shape {list(ours)}, but runs as {list(theirs)}"
             )
     graph = selection.graph(translation)
-    rows = probes(graph.input_size)
+    # Every category is tried, since a misread one would show on no other.
+    rows = probes(inputs, min(max([8, *map(len, levels_of(inputs).values())]), 256))
     if fault := runtime.misreading(rows, graph(rows), runtime.run(rows)):
         raise UnsupportedError(fault)
     return graph

@@ -10,7 +10,7 @@ from onnx import ModelProto
 
 from frontends.errors import InputError
 from frontends.ir import Array
-from frontends.network import Port
+from frontends.network import Port, levels_of
 from frontends.onnx import graphs
 from frontends.onnx.precision import converted
 from frontends.onnx.sessions import RuntimeFailureError, Session
@@ -22,13 +22,15 @@ Tensors = dict[str, Array]
 """Outputs by name, each as (rows, entries) in its own type."""
 
 
-def probes(size: int, count: int = 8) -> Array:
+def probes(inputs: Sequence[Port], count: int = 8) -> Array:
     """Return `count` fixed pseudo-random inputs of varied scale. They are exact in float16, so no model rounds them."""
     generator = np.random.default_rng(0)
-    rows = generator.standard_normal((count, size))
+    rows = generator.standard_normal((count, sum(port.size for port in inputs)))
     rows[::2] = generator.random(rows[::2].shape)
     scales = np.resize([1, 1, 1, 0.1, 0.01, 1, 255, 10], count)
     rounded: Array = (rows * scales[:, None]).astype(np.float16).astype(np.float64)
+    for entry, values in levels_of(inputs).items():
+        rounded[:, entry] = np.resize(generator.permutation(values), count)
     return rounded
 
 
@@ -49,9 +51,9 @@ class Runner:
         self._outputs = list(dict.fromkeys(outputs or (value.name for value in model.graph.output)))
         self._fixed_batch = fixed_batch
         kinds = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-        self.types = [graphs.FLOATS[kinds[port.name]] for port in inputs]
+        self.types = [graphs.type_name(kinds[port.name]) for port in inputs]
         self.size = sum(port.size for port in inputs)
-        results = self.whole(probes(self.size, 1).repeat(fixed_batch, axis=0))
+        results = self.whole(probes(inputs, 1).repeat(fixed_batch, axis=0))
         self.shapes = {n: (1, *x.shape[1:]) if fixed_batch > 1 else x.shape for n, x in results.items()}
         self.dtypes = {name: result.dtype.name for name, result in results.items()}
         self._sizes = [result.size // fixed_batch for result in results.values()]
@@ -102,7 +104,22 @@ class Runner:
         ends = pairwise(accumulate((port.size for port in self._inputs), initial=0))
         parts = (rows[:, start:stop] for start, stop in ends)
         with np.errstate(over="ignore"):
-            return [part.astype(kind, order="C") for part, kind in zip(parts, self.types, strict=True)]
+            return list(map(_as_fed, parts, self._inputs, self.types))
+
+
+def whole_numbers(values: Array, port: Port) -> Array:
+    """Return the nearest numbers that a port of whole numbers or codes can take, as floats."""
+    if port.categories:
+        return np.asarray(np.rint(values).clip(0, len(port.categories) - 1))
+    most = min(np.iinfo(port.dtype).max, 2**62)
+    return np.asarray(np.rint(values).clip(-most, most))
+
+
+def _as_fed(values: Array, port: Port, kind: str) -> Array:
+    if not port.is_whole:
+        return values.astype(kind, order="C")
+    numbers = whole_numbers(values, port).astype(np.int64 if kind == "string" else kind, order="C")
+    return np.array(port.categories, object)[numbers] if kind == "string" else numbers
 
 
 def open_runner(

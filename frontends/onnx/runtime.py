@@ -14,7 +14,7 @@ from frontends.onnx import agreement, graphs
 from frontends.onnx.batches import batch_runner
 from frontends.onnx.decisions import LabelOutput
 from frontends.onnx.precision import coarsest
-from frontends.onnx.runner import Runner
+from frontends.onnx.runner import Runner, whole_numbers
 from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
 
@@ -75,10 +75,11 @@ class OnnxRuntime:
         for port, kind in zip(self._inputs, self._runner.types, strict=True):
             span, start = slice(start, start + port.size), start + port.size
             with np.errstate(over="ignore"):
-                near = rows[:, span].astype(kind)
+                near = whole_numbers(rows[:, span], port) if port.is_whole else rows[:, span].astype(kind)
                 if within is not None:
                     low, high = (np.broadcast_to(end, rows.shape)[:, span] for end in within)
-                    other = np.nextafter(near, np.where(near < low, np.inf, -np.inf).astype(kind))
+                    ways = np.where(near < low, np.inf, -np.inf).astype(near.dtype)
+                    other = near + np.sign(ways) if port.is_whole else np.nextafter(near, ways)
                     near = np.where((near < low) | (near > high), other, near)
                     near = np.where((near < low) | (near > high) | np.isinf(near), rows[:, span], near)
             found[:, span] = near
@@ -88,8 +89,9 @@ class OnnxRuntime:
         found = np.asfortranarray(rows[:, columns])
         ports = np.searchsorted(np.cumsum([port.size for port in self._inputs]), columns, side="right")
         with np.errstate(over="ignore"):
-            for number, kind in enumerate(self._runner.types):
-                found[:, ports == number] = found[:, ports == number].astype(kind)
+            for number, (port, kind) in enumerate(zip(self._inputs, self._runner.types, strict=True)):
+                part = found[:, ports == number]
+                found[:, ports == number] = whole_numbers(part, port) if port.is_whole else part.astype(kind)
         return found
 
     def misreading(self, rows: Array, read: Array, run: Array) -> str | None:

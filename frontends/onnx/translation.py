@@ -13,6 +13,7 @@ from frontends.errors import InputError
 from frontends.ir import INPUT, Array, Builder, Smooth
 from frontends.network import Port
 from frontends.onnx import graphs
+from frontends.onnx.algebra import staircase
 from frontends.onnx.folding import FOLDS, Rounded
 from frontends.onnx.limits import UnsupportedError, check_size
 from frontends.onnx.operators import Operator, find
@@ -47,7 +48,9 @@ class Translation:
         start = 0
         for port in inputs:
             places = np.arange(start, start + port.size).reshape(port.shape)
-            x = Variable(self.builder, INPUT, places).typed(port.dtype)
+            x = Variable(self.builder, INPUT, places)
+            x = staircase(x, "round") if port.is_whole and not port.categories else x
+            x = x.typed(np.int64 if port.dtype == "string" else port.dtype)
             self.tensors[port.name] = x.masking(masks[port.name]) if port.name in masks else x
             start += port.size
         with np.errstate(all="ignore"):

@@ -71,7 +71,8 @@ def test_a_child_inherits_no_held_lock_and_gets_its_blas_threads_back(tmp_path):
 
         inside.clear(), leave.clear()
         box = verifier.Uniform(0, 1)
-        question = Lipschitz(network, box._pair_law(Nearness(Distance(), box, 1, 0.1, ()).closeness), 0, 3, np.ones(1))
+        law = box._pair_law(Nearness(Distance(), box, network, 0.1, ()).closeness)
+        question = Lipschitz(network, law, 0, 3, np.ones(1))
 
         def in_a_cached_property():
             with polling(stay):

@@ -125,7 +125,7 @@ def test_gradients_at_many_points_take_no_more_memory_than_at_some(convolutional
 
 def test_a_steep_direction_among_many_inputs_takes_a_few_passes(convolutional):
     size = convolutional.input_size
-    law = BOX._pair_law(Nearness(Distance(), BOX, size, 0.01, ()).closeness)
+    law = BOX._pair_law(Nearness(Distance(), BOX, convolutional, 0.01, ()).closeness)
     question = Lipschitz(convolutional, law, 0.0, 0.3, np.ones(32))
     witnesses = RatioWitnesses(question, RatioCheck(question))
     with stopping_after(3000):  # finite differences take a pass for each input

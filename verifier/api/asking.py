@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+
+from domains.rounding import Array
 from frontends.errors import InputError
 from frontends.extras import require
 from frontends.network import Network
 from frontends.stopping import polling
 from verifier.api import effort, measures, sanity
+from verifier.api.columns import names_of
 from verifier.api.requests.shared import Distance, Statistics, Threads
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
@@ -27,6 +31,7 @@ def settings_of(request: Threads) -> Settings:
     workers, needs_proof = effort.thread_count(request.workers), vars(request).get("require") == "proof"
     given = request.values_for(Settings, workers=workers, needs_proof=needs_proof)
     given.setdefault("confidence", Statistics.confidence)
+    given["width"] = given.get("width") or Settings.width
     return Settings(**given)
 
 
@@ -37,12 +42,22 @@ class Nearness:
     """
 
     def __init__(
-        self, request: Distance, distribution: Distribution, size: int, delta: float, fixed: Any
+        self,
+        request: Distance,
+        distribution: Distribution,
+        network: Network,
+        delta: float,
+        fixed: Any,
+        *,
+        of_slopes: bool = False,
     ) -> None:
-        self._distribution, units = distribution, request.input_units
+        """Flags and categories are always fixed. `of_slopes` fixes a table's whole numbers too, which have no slope."""
+        self._distribution, units, size = distribution, request.input_units, network.input_size
         self._spread = units if isinstance(units, str) and units in ("range", "std") else None
-        mask = measures.fixed_mask(fixed, distribution._names, size)
-        mask[sanity.flags_of(distribution, size)] = True
+        mask = measures.fixed_mask(fixed, names_of(distribution, network), size)
+        mask[[*sanity.flags_of(distribution, size), *network._levels]] = True
+        self._rounded = network._whole & (distribution._columns() is not None)
+        mask |= self._rounded & of_slopes
         self._units_are_stated = units is not None
         numbers = measures.units("input", None if self._spread else units, size)
         self.closeness = Closeness(delta, cast(Any, request.norm), numbers, mask)
@@ -53,12 +68,23 @@ class Nearness:
             units = self._distribution._spread("range" if self._spread == "range" else "std", size)
             self.closeness = replace(self.closeness, units=measures.units("input", units, size))
             self._spread = None
+        if self._rounded.any():
+            self.closeness, self._rounded = _in_whole_steps(self.closeness, self._rounded), np.zeros(1, bool)
         return self.closeness
 
     def checked(self) -> Closeness:
         """Return the definition of close inputs, units included. Refuse a delta that is far too small for the data."""
         sanity.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
         return self.closeness
+
+
+def _in_whole_steps(closeness: Closeness, whole: Array) -> Closeness:
+    """Fix each whole-number input that delta cannot move by 1, and keep the others from rounding to beyond delta."""
+    reach = closeness.delta * closeness.units
+    steps = np.floor(reach * (1 + 1e-12))
+    most = steps + 0.499999999
+    units = np.where(whole & (reach > most) & (steps > 0), most / closeness.delta, closeness.units)
+    return replace(closeness, units=units, fixed=closeness.fixed | (whole & (steps == 0)))
 
 
 def answer(ask: Callable[[], Question], network: Network, settings: Settings, clock: Clock) -> Outcome:

@@ -36,7 +36,10 @@ class Certifier:
         inputs: Distribution | None,
         cancel: threading.Event | None,
         specification: bytes | None = None,
+        others: Sequence[Network] = (),
     ) -> None:
+        """`others` are the models that the question is about beside `network`."""
+        self._others = others
         self._wanted, self._network, self._cancel = wanted, network, cancel
         if wanted and inputs is None and specification is None:
             raise InputError(

@@ -22,6 +22,7 @@ from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.network import Network
 from frontends.vnnlib import input_box, read_region
+from verifier.api.columns import columns_of
 from verifier.api.requests import checks
 from verifier.api.requests.neurons import NeuronRequest
 from verifier.api.requests.sources import DataFile, DistributionOptions, ExampleOptions
@@ -60,16 +61,19 @@ def with_encoding(given: Any, encoding: str | None) -> DataFile:
     return options
 
 
-def table_options(options: DataFile) -> TableOptions:
-    return TableOptions(**options.values_for(TableOptions))
+def table_options(options: DataFile, network: Network) -> TableOptions:
+    return TableOptions(**options.values_for(TableOptions, model=columns_of(network)))
 
 
 def open_data(data: Any, options: DataFile, network: Network, name: str = "the data") -> Examples:
     """Open examples from a path, a data frame, an array, Data, or an iterator of arrays, which is read only once."""
-    shape, table = shape_of(network), table_options(options)
+    shape, table = shape_of(network), table_options(options, network)
     if isinstance(data, Examples):
         return data
-    if hasattr(data, "columns") and replace(table, header=None, encoding=None).given():
+    takes_table = (
+        replace(table, header=None, encoding=None).given() or table.model.names or table.model.categories
+    )
+    if hasattr(data, "columns") and takes_table:
         data = frame_as_table(data)
     if isinstance(data, str | PathLike):
         found = open_examples(fspath(data), shape, table)
@@ -99,7 +103,7 @@ def check_channels(data: Data, network: Network) -> None:
 
 
 def check_order(names: tuple[str, ...] | None, source: str, network: Network) -> None:
-    """Refuse columns that have the names of the model's inputs but are in a different order."""
+    """Refuse columns that were put in another order than the model's inputs of the same names."""
     ports, columns = [port.name for port in network.inputs], list(names or ())
     if columns != ports and sorted(columns) == sorted(ports):
         raise InputError(

@@ -14,6 +14,7 @@ from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import input_box, read_region
 from verifier.api import examples
+from verifier.api.columns import check_values, columns_of
 from verifier.api.extents import Extent, extent_of_columns
 from verifier.api.requests.sources import DataFile, DistributionOptions, RowOptions
 from verifier.engine.workers import SINGLE_THREADED_BLAS
@@ -37,6 +38,12 @@ class Inputs:
 
 def read_inputs(given: Any, network: Network) -> Inputs:
     """Build the distribution from the `inputs` field of a request. None means uniform on [0, 1]."""
+    found = _read(given, network)
+    check_values(found.distribution, network)
+    return found
+
+
+def _read(given: Any, network: Network) -> Inputs:
     if isinstance(given, str | os.PathLike):
         path = os.fspath(given)
         if name := _SUFFIXES.get(os.path.splitext(path.lower().removesuffix(".gz"))[1]):
@@ -55,13 +62,13 @@ def read_inputs(given: Any, network: Network) -> Inputs:
             box = Uniform(*input_box(specification, network.input_size))
             return Inputs(with_source(box, path=path, sha256=specification.sha256))
         case DistributionOptions(dist=str(path)):
-            return Inputs(read_sourced_distribution(path))
+            return Inputs(read_sourced_distribution(path, columns_of(network)))
         case DataFile() as options:
             return _around_rows(options, network)
         case Data():
             examples.check_channels(given, network)
-            return Inputs(given._for_input(examples.shape_of(network)))
-    return Inputs(as_distribution(given))
+            return Inputs(given._for_model(columns_of(network))._for_input(examples.shape_of(network)))
+    return Inputs(as_distribution(given)._for_model(columns_of(network)))
 
 
 def distribution_of(given: Any, network: Network) -> Distribution:
@@ -74,7 +81,8 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
     fitted = options.fit if isinstance(options, DistributionOptions) else None
     rows, columns = dataset.rows, Columns.of_dataset(dataset, examples.shape_of(network))
     quantities = select("--numeric", options.numeric, dataset.names, size)
-    columns = replace(columns, flags=tuple(flag for flag in columns.flags if flag not in quantities))
+    plain = {*quantities, *network._categories}
+    columns = replace(columns, flags=tuple(flag for flag in columns.flags if flag not in plain))
     flags = listed([name for i, name in enumerate(dataset.names or ()) if i in columns.flags])
     if fitted and flags:
         raise InputError(
@@ -82,7 +90,7 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
             "each input its law with --dist, or if a flag is really a quantity, name it in --numeric"
         )
     numeric = np.ones(size, dtype=bool)
-    numeric[list(dataset.one_hot)] = False
+    numeric[[*dataset.one_hot, *network._levels]] = False
     if (scale := options.data_scale or (1.0, 1.0)) != (1, 1):
         with np.errstate(over="ignore"):  # the distribution refuses what overflows
             np.multiply(rows, scale[0], out=rows, where=numeric)
@@ -96,9 +104,12 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
             distribution = fit(rows, fitted)
     else:
         bounds = options.bounds
-        if bounds is not None and dataset.one_hot:
+        if bounds is not None and not numeric.all():
             box = widened_box(limits(bounds), size, "bounds")
-            bounds = np.where(numeric, box.lower, 0), np.where(numeric, box.upper, 1)
+            bounds = (
+                np.where(numeric, box.lower, rows.min(axis=0).clip(max=0)),
+                np.where(numeric, box.upper, rows.max(axis=0).clip(min=1)),
+            )
         noise = options.noise if isinstance(options, RowOptions) else None
         distribution = Data(rows, bounds=bounds, noise=noise or "uniform")._for_input(
             examples.shape_of(network)
@@ -120,7 +131,9 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
 
 def _dataset(options: DataFile, network: Network) -> Dataset:
     if isinstance(options.data, str):
-        dataset = read_dataset(options.data, examples.shape_of(network), examples.table_options(options))
+        dataset = read_dataset(
+            options.data, examples.shape_of(network), examples.table_options(options, network)
+        )
         examples.check_order(dataset.names, dataset.source, network)
         return dataset
     found = examples.open_data(options.data, options, network)

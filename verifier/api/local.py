@@ -52,9 +52,7 @@ def verify_local(request: LocalRequest) -> LocalResult:
     record = records.of_setting(distribution, settings, whole.timeout)
     count: int = record["distribution"]["rows"]
     count = min(count, request.rows or count)
-    closeness = asking.Nearness(
-        request, distribution, network.input_size, request.delta, request.fixed
-    ).checked()
+    closeness = asking.Nearness(request, distribution, network, request.delta, request.fixed).checked()
     certifier = Certifier(request.certificate, network, distribution, cancel)
     rows, outcomes, left = [], [], 0.0
     for number, row in enumerate(islice(each_row, count)):

@@ -112,7 +112,7 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
         raise InputError(f"the input units {units!r} come from the distribution; give that too")
     distribution = distribution_of(inputs, network)
     fixed = () if fixed is None else fixed
-    nearness = asking.Nearness(Distance(input_units=units), distribution, network.input_size, 1.0, fixed)
+    nearness = asking.Nearness(Distance(input_units=units), distribution, network, 1.0, fixed)
     output_units = measures.units("output", given["output_units"], network.output_size)
     found = records.of_measures(nearness.measured(), output_units)
     names = ("input_units", "output_units", "fixed")

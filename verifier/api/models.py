@@ -101,6 +101,11 @@ class Classifier(NamedTuple):
     record: dict[str, str | None]
     """The decision rule, in the form that a result's `question` records."""
 
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """What the model's own output calls each label, if it has names for them."""
+        return None if self.network._decision is None else self.network._decision.classes
+
 
 def as_classifier(model: Any, decision: str | None, data: Any = None) -> Classifier:
     """Load a model and the rule that turns its outputs into a label: `decision`, else the model's own, else argmax."""

@@ -47,7 +47,7 @@ def _of_slopes(request: ProfileRequest, levels: list[float], settings: Settings)
     _check_alike(models)
     distribution = distribution_of(request.inputs, models[0])
     closeness = asking.Nearness(
-        request, distribution, models[0].input_size, min(deltas), request.fixed
+        request, distribution, models[0], min(deltas), request.fixed, of_slopes=True
     ).checked()
     units = measures.units("output", request.output_units, models[0].output_size)
     curves: list[Curve] = []
@@ -76,7 +76,7 @@ def _of_labels(request: ProfileRequest, levels: list[float], settings: Settings)
             )
     given = None if request.delta is None else checks.several("delta", request.delta)[:1]
     distribution, start = distribution_of(request.inputs, first), given[0] if given else _FIRST_DELTA
-    closeness = asking.Nearness(request, distribution, first.input_size, start, request.fixed).checked()
+    closeness = asking.Nearness(request, distribution, first, start, request.fixed).checked()
     curves: list[NoiseCurve] = []
     for network, rule, _ in models:
         staged = _staged(settings, f"model {len(curves) + 1} of {len(models)}")

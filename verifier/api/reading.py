@@ -10,9 +10,11 @@ from verifier.api import examples
 from verifier.api.extents import Extent, extent_of_examples
 from verifier.api.inputs import read_inputs
 from verifier.api.models import for_specification, read_model
+from verifier.api.other_model import read_other
 from verifier.api.requests.base import Request
 from verifier.api.requests.inspecting import CheckRequest
 from verifier.api.requests.neurons import NeuronRequest
+from verifier.api.requests.relations import EquivalenceRequest
 from verifier.api.requests.sources import DataFile, ModelFile, ModelFiles
 from verifier.api.requests.verdicts import SpecRequest
 
@@ -63,4 +65,8 @@ def _with_models(request: Request) -> tuple[Request, Network]:
         if isinstance(value, ModelFile | ModelFiles)
     }
     first = next(iter(changes.values()))
+    if isinstance(request, EquivalenceRequest):
+        own = request.uses_own_decision()
+        other = read_other(request.other, request.other_output, request.network, data, for_decision=own)
+        changes |= {"other": other, "other_output": ()}
     return replace(request, **changes), first[0] if isinstance(first, list) else first

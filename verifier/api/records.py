@@ -28,7 +28,8 @@ def result(
     notes: Iterable[str] = (),
 ) -> Result:
     verdict, evidence, probability = outcome.reached
-    on_noise = question["eps"] > 0 and "delta" in question and question["distribution"]["kind"] == "data"
+    of_pairs = question["property"] in ("lipschitz", "label", "local")
+    on_noise = of_pairs and question["eps"] > 0 and question["distribution"]["kind"] == "data"
     return Result(
         verdict=verdict,
         evidence=evidence,
@@ -37,7 +38,7 @@ def result(
         counterexample=outcome.counterexample,
         stopped=outcome.stopped,
         notes=(*outcome.notes, *[NOISE] * on_noise, *notes),
-        question=question,
+        question={**question, **of_columns(question, network)},
         model=of_model(network),
         arithmetic=outcome.arithmetic,
         seed=settings.seed,
@@ -51,6 +52,13 @@ def result(
         history=outcome.history,
         covers_deployed=outcome.covers_deployed,
     )
+
+
+def of_columns(question: Mapping[str, Any], network: Network) -> dict[str, Any]:
+    """Record what the model says of its inputs: their names if the question has none, and any categories."""
+    names, categories = network._input_names, {str(i): list(each) for i, each in network._categories.items()}
+    found = {"input_names": list(names)} if names and not question["input_names"] else {}
+    return found | ({"categories": categories} if categories else {})
 
 
 def of_measures(closeness: Closeness, output_units: Array | None = None) -> dict[str, Any]:
@@ -73,3 +81,9 @@ def of_setting(inputs: Distribution | None, settings: Settings, timeout: float) 
         "confidence": settings.confidence,
         "timeout": timeout if timeout < inf else None,
     }
+
+
+def of_points(record: dict[str, Any]) -> dict[str, Any]:
+    """Reword the record of a distribution whose rows, if it has any, are taken as they are."""
+    description = record["description"].replace("around these", "one of these").removeprefix("around ")
+    return record | {"description": description} if record["kind"] == "data" else record

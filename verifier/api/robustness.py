@@ -28,7 +28,9 @@ def verify(request: RobustnessRequest) -> Result:
     else:
         network, rule, ruled = as_network(request.network, request.inputs), None, {}
     distribution, is_assumed = distribution_of(request.inputs, network), request.inputs is None
-    nearness = asking.Nearness(request, distribution, network.input_size, request.delta, request.fixed)
+    nearness = asking.Nearness(
+        request, distribution, network, request.delta, request.fixed, of_slopes=not by_label
+    )
     units = measures.units("output", request.output_units, network.output_size)
     certifier = Certifier(request.certificate, network, None if is_assumed else distribution, request.cancel)
 
@@ -57,7 +59,7 @@ def verify_global(request: GlobalRequest) -> Result:
     settings, clock = asking.settings_of(request), Clock.charged(request.timeout, request.cancel)
     network, rule, ruled = as_classifier(request.network, request.decision, request.inputs)
     distribution, is_assumed = distribution_of(request.inputs, network), request.inputs is None
-    nearness = asking.Nearness(request, distribution, network.input_size, request.delta, fixed=())
+    nearness = asking.Nearness(request, distribution, network, request.delta, fixed=())
     if distribution._each_row() is not None:
         raise InputError(
             "global robustness is about a region, and rows of data are none; state one, or ask about each row's "

@@ -58,7 +58,9 @@ def verify_spec(request: SpecRequest) -> Result:
     asked = {"property": "spec", "eps": eps, "specification": file}
     asked |= records.of_setting(distribution, settings, clock.timeout)
     if eps > 0:
-        asked["distribution"] = _of_points(None if distribution is None else distribution._record())
+        asked["distribution"] = (
+            dict(_UNIFORM) if distribution is None else records.of_points(distribution._record())
+        )
     result = records.result(outcome, asked, network, settings)
     return certifier.added(result, [outcome], settings, clock.timeout, clock.remaining)
 
@@ -67,10 +69,3 @@ def _of_tensor(tensor: vnnlib.Tensor) -> dict[str, Any]:
     """Record where a declared tensor is in a counterexample's flat input or output."""
     kind = {"role": tensor.role, "type": tensor.dtype, "shape": list(tensor.shape)}
     return {"name": tensor.name, **kind, "start": tensor.start}
-
-
-def _of_points(record: dict[str, Any] | None) -> dict[str, Any]:
-    if record is None or record["kind"] != "data":
-        return record or dict(_UNIFORM)
-    description = record["description"].replace("around these", "one of these").removeprefix("around ")
-    return record | {"description": description}

@@ -11,7 +11,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma, up
-from frontends.ir import Elementwise, Hinge, Smooth, Staircase
+from frontends.ir import Chord, Elementwise, Hinge, Smooth, Staircase
 from frontends.ir.smooth import ALLOWANCE
 
 _PIECES = 8  # a curve's distance from a line is bounded on this many equal parts of its range
@@ -56,17 +56,38 @@ def slope_range(node: Elementwise, box: Interval) -> Interval:
     if isinstance(node, Smooth):
         function = node.definition
         with np.errstate(all="ignore"):
-            return box.through(
+            found = box.through(
                 function.slope,
                 function.within(function.slope_turns, box.lower, box.upper),
                 ALLOWANCE,
                 function.scale,
             )
+        rises = function.is_increasing & np.isfinite(found.lower)
+        return Interval(np.where(rises, found.lower.clip(min=0), found.lower), found.upper)
     if isinstance(node, Staircase):
         return Interval(np.zeros(box.lower.shape), np.where(node(box.lower) == node(box.upper), 0.0, np.inf))
     first = np.where(box.lower < node.knot, node.below, node.above)
     last = np.where(box.upper > node.knot, node.above, first)
     return Interval(np.minimum(first, last), np.maximum(first, last))
+
+
+def chord_range(node: Chord, first: Interval, second: Interval) -> Interval:
+    """Bound the slope of a function between a point of one box and a point of another.
+
+    A ReLU is convex, so that slope rises with both points. Across the kink it is high / (high - low).
+    """
+    slopes = slope_range(node.function, first.join(second))
+    if not (isinstance(node.function, Hinge) and node.function.is_relu):
+        return slopes
+    with np.errstate(all="ignore"):
+        ends = (np.sort(pair, axis=0) for pair in ((first.lower, second.lower), (first.upper, second.upper)))
+        least, most = ((high / (high - low)).clip(0, 1) for low, high in ends)
+        is_moderate = np.maximum(first.magnitude, second.magnitude) < 1e300
+    across = Interval(np.fmax(least - gamma(4), 0), np.fmin(most + gamma(4), 1))
+    # Two lower ends at or below 0 give a least slope of 0, and two upper ends above 0 a greatest slope of 1.
+    least = np.where(np.maximum(first.lower, second.lower) > 0, across.lower, 0.0)
+    most = np.where(np.minimum(first.upper, second.upper) < 0, across.upper, 1.0)
+    return slopes.meet(Interval(least, most)).where(is_moderate, slopes)
 
 
 def parallel_lines(node: Elementwise, box: Interval) -> tuple[Array, Interval]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.ir import Graph, Product, Smooth, Staircase
+from frontends.ir import Forest, Graph, Product, Smooth, Staircase
 from verifier.costs import priced
 from verifier.engine.kernels.assembly import (
     assembled,
@@ -132,7 +132,7 @@ class Evaluator:
 
 
 def has_inner_curves(graph: Graph) -> bool:
-    return any(isinstance(step.node, Product | Smooth | Staircase) for step in graph.steps[:-1])
+    return any(isinstance(step.node, Product | Smooth | Staircase | Forest) for step in graph.steps[:-1])
 
 
 def _largest_beyond(rows: Array, limits: Array) -> float:

@@ -11,6 +11,7 @@ from frontends.ir import (
     INPUT,
     Affine,
     Elementwise,
+    Forest,
     Graph,
     Hinge,
     Maximum,
@@ -155,6 +156,7 @@ _PRODUCTS: dict[type, Callable[..., Sequence[Array | None]]] = {
         node.to_right(gradient, left),
     ],
     Softmax: _through_softmax,
+    Forest: lambda _, gradient, source: [np.zeros(source.shape)],
     Rounding: lambda node, gradient, *_: [gradient, *[None] * len(node.paths)],
 }
 """The vector-Jacobian product of each type of node, other than the elementwise activations."""
@@ -168,6 +170,7 @@ _VARIANCES: Rules[Any] = {
     Maximum: Maximum.__call__,
     Smooth: lambda _, variance: variance / 2,
     Staircase: lambda _, variance: variance,
+    Forest: lambda node, variance: (node.spread(variance) > 0) * node.values[node.is_leaf].var(),
     Product: lambda node, left, right: (
         (node(left, np.ones_like(right)) + node(np.ones_like(left), right)) / 4
     ),

@@ -8,6 +8,8 @@ from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
 from frontends.ir import (
     Affine,
+    Chord,
+    Forest,
     Graph,
     Hinge,
     Maximum,
@@ -20,7 +22,8 @@ from frontends.ir import (
     Staircase,
 )
 from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
-from verifier.engine.elementwise import image
+from verifier.engine.elementwise import chord_range, image
+from verifier.engine.forests import reached
 
 
 def enclose(graph: Graph, boxes: Interval) -> Interval:
@@ -57,7 +60,12 @@ _UNIT = Interval(np.array(0.0), np.array(1.0))
 
 def _affine(node: Affine, *boxes: Interval) -> Interval:
     images = (box.image(operator) for operator, box in zip(node.operators, boxes, strict=True))
-    return reduce(Interval.__add__, images, Interval.point(node.bias))
+    found = reduce(Interval.__add__, images, Interval.point(node.bias))
+    for (outputs, entries, signs), box in zip(node.copies, boxes, strict=False):
+        ends = signs * box.lower[:, entries], signs * box.upper[:, entries]
+        found.lower[:, outputs], found.upper[:, outputs] = np.minimum(*ends), np.maximum(*ends)
+    found.lower[:, node.constants] = found.upper[:, node.constants] = node.bias[node.constants]
+    return found
 
 
 def _rounding(node: Rounding, box: Interval, *operands: Interval) -> Interval:
@@ -92,6 +100,8 @@ VALUES: Rules[Interval] = {
     Maximum: lambda node, box: box.rearranged(node),
     Smooth: image,
     Staircase: image,
+    Forest: lambda node, box: reached(node, box).values,
+    Chord: chord_range,
     Product: product_range,
     Softmax: _softmax,
     Rounding: _rounding,

@@ -9,6 +9,7 @@ from domains.interval import Interval
 from domains.rounding import TINY, Array, down, gamma, padded, up
 from frontends.ir import (
     Affine,
+    Forest,
     Graph,
     Hinge,
     Maximum,
@@ -22,6 +23,7 @@ from frontends.ir import (
 )
 from frontends.ir.smooth import ALLOWANCE
 from verifier.engine.elementwise import slope_range
+from verifier.engine.forests import reached
 from verifier.engine.ibp import VALUES
 
 
@@ -63,7 +65,11 @@ def error_on(graph: Graph, box: Interval) -> Array:
         error = errors[type(node)](node, Computed(2 * ends, sources[0].error), *sources)
         return Computed(np.vstack([down(exact.lower - error), up(exact.upper + error)]), error)
 
-    errors: dict[type, Callable[..., Array]] = {**_ERRORS, Staircase: _staircase_anywhere}
+    errors: dict[type, Callable[..., Array]] = {
+        **_ERRORS,
+        Staircase: _staircase_anywhere,
+        Forest: _forest_anywhere,
+    }
     start = Computed(np.array([box.lower, box.upper]), np.zeros((1, graph.input_size)))
     with np.errstate(all="ignore"):
         return graph.forward(start, dict.fromkeys(_ERRORS, rule)).error
@@ -75,7 +81,13 @@ def _affine(node: Affine, _: Computed, *sources: Computed) -> Array:
     size = np.abs(node.bias)[None]
     for operator, source in zip(node.operators, sources, strict=True):
         size += operator.absolute(source.size + source.error / slack)
-    return padded(size, node.fan_in + 4) * slack + TINY
+    error = padded(size, node.fan_in + 4) * slack + TINY
+    # A copy is exact, unless a weight of 0 meets a value that has overflowed.
+    if np.isfinite(error).all():
+        for (outputs, entries, _signs), source in zip(node.copies, sources, strict=False):
+            error[:, outputs] = source.error[:, entries]
+        error[:, node.constants] = 0
+    return error
 
 
 def _scale(node: Scale, _: Computed, source: Computed) -> Array:
@@ -109,6 +121,23 @@ def _staircase_anywhere(node: Staircase, _: Computed, source: Computed) -> Array
     )
 
 
+def _forest(node: Forest, _: Computed, source: Computed) -> Array:
+    """The result is exact unless a threshold lies within the error of some row."""
+    if not source.error.any():
+        return np.zeros((1, node.size))
+    around = Interval.around(source.values, source.error).where(
+        source.error != 0, Interval.point(source.values)
+    )
+    values = reached(node, around).values
+    spans = (values.upper - values.lower).max(axis=0, keepdims=True)
+    return np.where(spans == 0, 0.0, padded(spans, 1))
+
+
+def _forest_anywhere(node: Forest, result: Computed, source: Computed) -> Array:
+    """The same for every value between the two rows of `source`."""
+    return np.where(node.spread(source.error != 0) == 0, 0.0, padded(2 * result.size, 1))
+
+
 def _product(node: Product, _: Computed, left: Computed, right: Computed) -> Array:
     # Summed at full size before the slack is applied, so that this overflows whenever a partial sum can.
     inherited = node(left.error, right.size + right.error) + node(left.size, right.error)
@@ -133,6 +162,7 @@ _ERRORS: dict[type, Callable[..., Array]] = {
     Maximum: lambda node, _, source: node(source.error),
     Smooth: _smooth,
     Staircase: _staircase,
+    Forest: _forest,
     Product: _product,
     Softmax: _softmax,
     Rounding: _rounding,

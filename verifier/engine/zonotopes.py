@@ -18,6 +18,7 @@ from domains.zonotope import Zonotope
 from frontends.ir import (
     Affine,
     Elementwise,
+    Forest,
     Gather,
     Graph,
     Maximum,
@@ -30,6 +31,7 @@ from frontends.ir import (
 )
 from frontends.stopping import checkpoint
 from verifier.engine.elementwise import image, parallel_lines, slope_range
+from verifier.engine.forests import jumps, reached
 from verifier.engine.ibp import VALUES, factor_range, probabilities, product_range
 
 
@@ -51,7 +53,7 @@ def propagate(
     graph: Graph,
     start: Twin,
     observe: Observer = lambda *_: None,
-    narrow: Callable[[Node, Twin, int], Twin] = lambda _node, argument, _position: argument,
+    narrow: Callable[[Node, Twin, int], Twin] | None = None,
     rounding: Callable[..., Twin] | None = None,
 ) -> Twin:
     """Propagate two zonotopes through the graph: one for the values on a box, and one for f(x') - f(x) within it.
@@ -59,10 +61,16 @@ def propagate(
     `narrow` may tighten each argument of a nonlinear node, given with its position, by bounds known from elsewhere.
     `rounding` replaces the rule for `Rounding` nodes.
     """
+    with np.errstate(all="ignore"):
+        return graph.forward(start, rules_of(observe, narrow) | {Rounding: rounding or rounded})
 
+
+def rules_of(
+    observe: Observer, narrow: Callable[[Node, Twin, int], Twin] | None = None
+) -> dict[type, Callable[..., Twin]]:
     def observed(rule: Callable[..., _Found]) -> Callable[..., Twin]:
         def apply(node: Node, *sources: Twin) -> Twin:
-            arguments = [narrow(node, source, position) for position, source in enumerate(sources)]
+            arguments = [narrow(node, each, place) if narrow else each for place, each in enumerate(sources)]
             result, *nonlinear = rule(node, *arguments)
             for argument, mask in zip(arguments, nonlinear, strict=True):
                 observe(node, argument.value, mask)
@@ -70,10 +78,18 @@ def propagate(
 
         return apply
 
-    rules = {kind: observed(rule) for kind, rule in _NONLINEAR.items()}
-    rules |= {Affine: _affine, Scale: _scale, Rounding: rounding or rounded}
-    with np.errstate(all="ignore"):
-        return graph.forward(start, rules)
+    return {kind: observed(rule) for kind, rule in _NONLINEAR.items()} | {Affine: _affine, Scale: _scale}
+
+
+def motionless(inputs: Zonotope) -> Zonotope:
+    """Return a zonotope of differences that is 0, for a propagation that needs only the values."""
+    return Zonotope.of_box(Interval.point(np.zeros(inputs.centre.shape)), 0)
+
+
+def influence_of(argument: Zonotope, nonlinear: Array, inputs: int) -> Array:
+    """Share each nonlinear entry of an argument among the inputs, by how much each widens it. Sum for each input."""
+    spans = np.abs(argument.generators[:, :inputs]) * nonlinear[:, None]
+    return np.asarray(np.nan_to_num(spans / spans.sum(axis=1, keepdims=True)).sum(axis=2))
 
 
 def _affine(node: Affine, *sources: Twin) -> Twin:
@@ -182,6 +198,20 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
     return Twin(largest, best_step.linearised(one, stray).meet(reach)), contested
 
 
+def _forest(node: Forest, source: Twin) -> tuple[Twin, Array]:
+    box = source.value.bounds
+    values, forks = reached(node, box)
+    forked = np.zeros(box.lower.shape, bool)
+    forked[forks.box, forks.feature] = True
+    first = np.zeros(values.lower.shape, int)
+
+    def anywhere_in(bounds: Interval, like: Zonotope) -> Zonotope:
+        return like.take(first).linearised(np.zeros(first.shape), bounds)
+
+    change = anywhere_in(jumps(node, box, source.difference.bounds), source.difference)
+    return Twin(anywhere_in(values, source.value), change), forked
+
+
 def _softmax(node: Softmax, source: Twin) -> tuple[Twin, Array]:
     """Propagate zonotopes through y = softmax(x). Along a direction t, the derivative of log y[i] is t[i] - y . t."""
     box = source.value.bounds
@@ -212,5 +242,6 @@ _NONLINEAR: dict[type, Callable[..., _Found]] = {
     **dict.fromkeys(get_args(Elementwise), _activation),
     Product: _product,
     Maximum: _maximum,
+    Forest: _forest,
     Softmax: _softmax,
 }

@@ -7,6 +7,7 @@ from math import nan
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
+from verifier.fairness_results import FairnessResult
 from verifier.results import LocalResult, Profile, Result
 
 _fields = cache(get_type_hints)
@@ -16,7 +17,8 @@ def restored(document: Mapping[str, Any] | None) -> Result | Profile | None:
     """Rebuild a `Result` or `Profile` from its JSON document, or return None for any other document."""
     if document is None or "question" not in document:
         return None
-    kind = Profile if "curves" in document else LocalResult if "rows" in document else Result
+    kinds = {"curves": Profile, "rows": LocalResult, "attributes": FairnessResult}
+    kind = next((kind for key, kind in kinds.items() if key in document), Result)
     answer: Result | Profile = _built(kind, document)
     return answer
 

@@ -51,6 +51,9 @@ def decide(question: Question, settings: Settings, clock: Clock, run: Search = s
     network = question.network
     if why := unenclosed(question, None):
         return _without_enclosures(question, settings, clock, run, why)
+    if settings.arithmetic == "auto" and (note := question.file_first(settings.needs_proof)) is not None:
+        outcome = run(replace(question, on_file=True), settings, clock, Supervisor())
+        return _noted(outcome, note) if note else outcome
     replayer, graph = Replayer(question, settings, clock), network._graph
     assert graph is not None
     replays = settings.arithmetic == "auto" and network._runtime.is_exact_copy
@@ -81,6 +84,8 @@ def unenclosed(question: Question, replayer: Replayer | None) -> str | None:
     """Return why the parsed graph (the IR) cannot stand in for the ONNX file, or None if no reason is known."""
     if unsupported := question.network._unsupported:
         return f"The model is outside the IR ({'; '.join(unsupported)})"
+    if question.unbounded:
+        return question.unbounded
     if replayer is not None and replayer.misreading:
         return f"On these inputs onnxruntime computes another function than the IR ({replayer.misreading})"
     return None
@@ -282,7 +287,8 @@ class _Replayed(Supervisor):
             return None
         with suppress(StoppedError), overtime(_OVERTIME):
             check, _ = self._question.checks()
-            return check(np.array([pair.x]), np.array([pair.x_prime or pair.x]), quick=True)
+            other = pair.x_prime if self._question.is_about_pairs else None
+            return check(np.array([pair.x]), np.array([other or pair.x]), quick=True)
         return CheckResults(np.zeros(1, bool), np.ones(1, bool), np.zeros(1), 0.0)
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
 from verifier.costs import priced
@@ -99,8 +98,3 @@ class ChangeBranching(Shrinking):
 def for_changes(state: State, sampling: Sampling, judge: Judge) -> list[Strategy]:
     """Return the strategy that branches on the amounts of a change, if the distribution is such a change."""
     return [ChangeBranching(state, sampling, judge)] if isinstance(state.question.law, ChangeLaw) else []
-
-
-def motionless(inputs: Zonotope) -> Zonotope:
-    """Return a zonotope of differences that is 0, for a propagation that needs only the values."""
-    return Zonotope.of_box(Interval.point(np.zeros(inputs.centre.shape)), 0)

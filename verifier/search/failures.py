@@ -31,7 +31,7 @@ def sample_more(state: State) -> None:
     seconds = _SECONDS_IF_ASKED if asked else _SECONDS
     limit, sampler.sweep = sampler.spent + seconds, None
     with suppress(StoppedError):
-        while len(state.violations) < wanted and sampler.spent < limit:
+        while len(state.violations) < wanted and sampler.spent < limit and not state.violations.is_complete:
             likely = (sampler.violations + (sampler.spent < seconds / 10)) * limit / max(sampler.spent, 1e-9)
             if likely < (sampler.violations + 1 if asked else max(FEWEST, 1.5 * sampler.violations)):
                 return
@@ -51,13 +51,13 @@ def _diagnosis(state: State, best: Counterexample | None) -> Failures:
     sample, distinct = _fair_sample(state, rng)
     around_rows = law.around_rows and law.parts > 1 and bool(distinct)
     ordinary = np.zeros((0, len(question.units)))
-    if not law.around_rows and (distinct >= FEWEST or not law.moving.any()):
+    if not question.is_about_pairs or (not law.around_rows and distinct >= FEWEST):
         with suppress(StoppedError):
             pairs = law.draw_anywhere(max(256, min(_ORDINARY, (1 << 20) // len(question.units))), rng)
             ordinary = (pairs.x / 2 + pairs.x_prime / 2)[pairs.accepted]
     few = sample.take(slice(int(np.clip(_SECONDS / 16 / state.check.pair_seconds, 4, _EXAMINED))))
     with np.errstate(all="ignore"):
-        outputs, inputs = _drivers(question, few, ordinary)
+        outputs, inputs = question.drivers(few.x, few.x_prime) or _drivers(question, few, ordinary)
     labels = question.labels(sample.x, sample.x_prime)
     if labels is not None and best is not None and not distinct:
         # If the counterexample is rounded, its floats have other labels.
@@ -80,7 +80,7 @@ def counterexample_arrays(state: State, best: Counterexample | None) -> Countere
     question, none = state.question, np.zeros((0, len(state.question.units)))
     first = none, none
     if best is not None and not state.witnesses.is_rounded:
-        first = np.array([best.x]), np.array([best.x_prime or best.x])
+        first = np.array([best.x]), np.array([best.x_prime if question.is_about_pairs else best.x])
     drawn = [source.sample()[:2] for source in (state.violations, state.weighed_violations) if best]
     x, x_prime = map(np.concatenate, zip(first, *drawn, strict=True))
     fresh = np.sort(distinct_rows(np.hstack([x, x_prime]))[0])[: state.settings.counterexamples]
@@ -95,13 +95,10 @@ def counterexample_arrays(state: State, best: Counterexample | None) -> Countere
 
 
 def _arrays_of(question: Question, x: Array, x_prime: Array) -> dict[str, Array]:
-    ends = {"": x, "_prime": x_prime} if question.law.moving.any() else {"": x}
-    arrays = {f"x{mark}": _shaped(question.network, end) for mark, end in ends.items()}
-    none = np.zeros((0, question.network.output_size))
-    arrays |= {f"y{mark}": question.outputs(end) if len(end) else none for mark, end in ends.items()}
-    if (labels := question.labels(x, x_prime)) is not None:
-        arrays["label"], arrays["label_prime"] = labels.T
-    return arrays
+    arrays = question.arrays(x, x_prime)
+    return arrays | {
+        name: _shaped(question.network, arrays[name]) for name in arrays.keys() & {"x", "x_prime"}
+    }
 
 
 def _shaped(network: Network, rows: Array) -> Array:
@@ -131,7 +128,7 @@ def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array
     """
     x, x_prime = sample[:2]
     weights = question.violation_weights(x, x_prime)
-    if question.law.moving.any():
+    if question.is_about_pairs:
         steps, moved = x_prime - x, question.evaluate(x_prime) - question.evaluate(x)
     else:
         steps, moved = np.broadcast_to(ordinary.std(axis=0) if len(ordinary) else 1.0, x.shape), np.ones(1)

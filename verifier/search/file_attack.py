@@ -46,9 +46,9 @@ class FileAttack:
             shares = rng.choice([-1.0, 1.0], (len(x), 1)) * 2.0 ** rng.triangular(-16, 2, 4, (len(x), 1))
             with np.errstate(all="ignore"):
                 steps = end - start + shares * (x_prime - x - end + start)
-                moved = (start + shares * (x - start)).clip(law.support.lower, law.support.upper)
+                moved = law.nearest(start + shares * (x - start))
                 x = start if law.around_rows else moved
-                x_prime = (x + self._shortened(steps)).clip(law.support.lower, law.support.upper)
+                x_prime = law.nearest(x + self._shortened(steps))
         return seconds + self.consider(x, x_prime)
 
     def consider(self, x: Array, x_prime: Array) -> float:

@@ -36,7 +36,7 @@ class FileCheck(ViolationCheck):
 
     def __init__(self, question: Question) -> None:
         self._question, self._runtime = question, question.network._runtime
-        self._ends = 2 if question.law.moving.any() else 1
+        self._ends = 2 if question.is_about_pairs else 1
         self.pair_seconds = self._ends * priced(**self._runtime.work_alone)
         in_batch = self._ends * priced(**self._runtime.work_in_batch)
         self.quick_seconds = in_batch + self.pair_seconds / _CONFIRMED
@@ -73,7 +73,7 @@ class FileCheck(ViolationCheck):
     def outputs(self, x: Array, x_prime: Array, y: Array | None = None, *, together: bool = False) -> Array:
         """Run x' in onnxruntime, and x unless `y` is given. Return outputs of shape (2, pair, output)."""
         if self._ends == 1 or x is x_prime:
-            return np.array([self._runtime.run(x, together=together)] * 2)
+            return np.array([self._runtime.run(x_prime, together=together)] * 2)
         if y is None and self._question.law.around_rows:
             first, places = distinct_rows(x)
             y = self._runtime.run(x[first], together=together)[places]

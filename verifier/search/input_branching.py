@@ -130,7 +130,7 @@ class InputBranching:
 def _still_open(state: State, records: Array) -> tuple[Array, Summary]:
     """Bound some boxes. Return those not proved safe, each shrunk to the part that may violate, and a summary."""
     found = state.bounder(box_of(records), records["part"])
-    narrow = box_of(records).meet(found.suspect)
+    narrow = state.splitter.snapped(box_of(records).meet(found.suspect))
     records["lower"], records["upper"] = narrow.lower, narrow.upper
     axes = state.splitter.axes(narrow, found.influence, np.array(True))
     easier = (records["block_unstable"] > _FEW) & (found.unstable < records["block_unstable"])
@@ -139,4 +139,5 @@ def _still_open(state: State, records: Array) -> tuple[Array, Summary]:
     records["unstable"] = found.unstable
     records["depth"] += 1
     records["urgency"] = 0 if found.urgency is None else found.urgency
-    return records[~found.safe], found.summary(records["part"])
+    is_empty = (narrow.lower > narrow.upper)[:, list(state.splitter.values)].any(axis=1)
+    return records[~(found.safe | is_empty)], found.summary(records["part"])

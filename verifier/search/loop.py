@@ -96,7 +96,7 @@ def search(
             remarks, runtime = tuple(notes(state, reached, stopped)), question.network._runtime
         counterexample = None if accepted.verdict == "holds" else _counterexample(state)
         work = state.work  # taken before any more sampling, so it is what the verdict rests on
-        if violated := accepted.verdict == "violated":
+        if fails := accepted.verdict == "violated" or (question.is_a_rate and state.witnesses.found):
             sample_more(state)
         return Outcome(
             reached=accepted,
@@ -104,7 +104,7 @@ def search(
             notes=remarks,
             arithmetic=ENCLOSED if question.graph is not None else runtime.precision,
             counterexample=counterexample,
-            failures=diagnosis(state, counterexample) if violated and settings.diagnose else None,
+            failures=diagnosis(state, counterexample) if fails and settings.diagnose else None,
             counterexamples=counterexample_arrays(state, counterexample)
             if settings.counterexamples
             else None,
@@ -166,8 +166,9 @@ def _run(state: State, steps: Iterator[None], history: History, supervisor: Supe
             reached = current_verdict(state)
             history.add(state.clock.elapsed, reached.probability)
             if _settles(reached, state.settings):
-                return "settled"
-            if reached.verdict == "violated" and state.question.eps > 0:
+                if reached.probability.upper - reached.probability.lower <= state.settings.width:
+                    return "settled"
+            elif reached.verdict == "violated" and state.question.eps > 0:
                 break  # a proof was asked for, and a method that samples can prove no more than p > 0 from below
             if supervisor.ends(state):
                 break

@@ -139,6 +139,14 @@ class Partition:
         if len(left) * len(law.moving) <= MOST_COORDINATES:
             self._draw_from(self._as_records(law.rows_as_cells(left)))
 
+    def keep_rows(self, rows: Array, violates: Array) -> None:
+        """Record that only these data rows may violate, and which of them do. The input must be a row itself."""
+        law = self._law
+        self.certain = float(down(violates.sum() / law.parts)) if violates.any() else 0.0
+        self.mass = float(up(len(rows) / law.parts))
+        if len(rows) * len(law.moving) <= MOST_COORDINATES:
+            self._set(self._as_records(law.rows_as_cells(rows)))
+
     def limit(self, probability: float) -> None:
         """Record a proof that the violation probability is at most this."""
         self.ceiling = min(self.ceiling, probability)

@@ -13,7 +13,7 @@ from domains.exact import longer, rational
 from domains.interval import Interval
 from domains.norms import Norm
 from domains.rounding import Array, up
-from frontends.ir import Graph
+from frontends.ir import Graph, Rounding
 from frontends.ir.rectify import rectified
 from frontends.network import Network
 from verifier.engine.exact.rational import RationalGraph
@@ -44,6 +44,8 @@ class Question(ABC):
 
     allows_rounding: ClassVar[bool] = False
     """Whether the property can be asked with `deployed`. It must then analyse `whole_graph`, and no other."""
+    is_a_rate: ClassVar[bool] = False
+    """Whether p is of interest in itself, as a share of inputs, whatever the verdict."""
     noun: ClassVar[str] = "pair"
     easier: ClassVar[str]
     """A phrase for messages that says what would make the question easier to prove, such as "a larger k"."""
@@ -73,12 +75,33 @@ class Question(ABC):
         return None if self.on_file else self.deployed or self.network._graph
 
     @property
+    def is_about_pairs(self) -> bool:
+        """Whether a violation depends on x and x'. If not, it depends on x' alone, which may be x."""
+        return bool(self.law.moving.any())
+
+    @property
+    def is_about_outputs(self) -> bool:
+        """Whether two inputs of a box at which `graph` has equal outputs always violate alike."""
+        return False
+
+    @property
+    def unbounded(self) -> str | None:
+        """Why the property has no graph though the network has one, if that is so."""
+        return None
+
+    def file_first(self, needs_proof: bool) -> str | None:
+        """If `--arithmetic auto` is to ask about the file alone, return a note that says why, which may be empty."""
+        return None
+
+    @property
     def is_deployed(self) -> bool:
         """Whether `graph` has `Rounding` nodes, and so stands for every execution of the file."""
         return self.deployed is not None and not self.on_file
 
     def outputs(self, inputs: Array) -> Array:
         """Evaluate the network on `inputs`: by its parsed graph, or by onnxruntime if it is treated as a black box."""
+        if not len(inputs):
+            return np.zeros((0, self.network.output_size))
         return (self.whole_graph or self.network._runtime.run)(inputs)[:, : self.network.output_size]
 
     def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
@@ -106,6 +129,19 @@ class Question(ABC):
 
     def labels(self, x: Array, x_prime: Array) -> Array | None:
         """Return the labels of x and x', with shape (pair, 2), or None if the property is not about labels."""
+        return None
+
+    def arrays(self, x: Array, x_prime: Array) -> dict[str, Array]:
+        """Return violating pairs with their outputs and any labels, as users get them. Each array is flat."""
+        ends = {"": x, "_prime": x_prime} if self.law.moving.any() else {"": x}
+        arrays = {f"x{mark}": end for mark, end in ends.items()}
+        arrays |= {f"y{mark}": self.outputs(end) for mark, end in ends.items()}
+        if (labels := self.labels(x, x_prime)) is not None:
+            arrays["label"], arrays["label_prime"] = labels.T
+        return arrays
+
+    def drivers(self, x: Array, x_prime: Array) -> tuple[Array, Array] | None:
+        """Return how much each output and each input is to blame for these violations. None leaves it to gradients."""
         return None
 
     def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
@@ -151,7 +187,9 @@ class Question(ABC):
     @cached_property
     def rational(self) -> RationalGraph | None:
         """The ReLU-only graph in exact arithmetic, or None if there is none with rational constants."""
-        return None if self.rectified is None or self.is_deployed else RationalGraph.of(self.rectified)
+        if (graph := self.rectified) is None or any(isinstance(step.node, Rounding) for step in graph.steps):
+            return None
+        return None if self.is_deployed else RationalGraph.of(graph)
 
     def typical_inputs(self) -> Array:
         """Return a few inputs that are drawn from the distribution, and are the same on every call."""

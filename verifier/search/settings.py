@@ -18,6 +18,8 @@ class Settings:
     method: Method = "auto"
     arithmetic: Arithmetic = "auto"
     needs_proof: bool = False
+    width: float = 1.0
+    """After the verdict, the search goes on until its bounds on p are at most this far apart."""
     progress: Callable[[Progress], None] | None = None
     regions: bool = False
     counterexamples: int = 0

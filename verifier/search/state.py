@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
@@ -15,6 +16,7 @@ from domains.rounding import Array
 from verifier.engine.branch_and_bound import Frontier
 from verifier.engine.clock import Clock
 from verifier.engine.input_splits import Splitter
+from verifier.engine.thresholds import jumps_of
 from verifier.engine.workers import Workers
 from verifier.probability.betting import Bets
 from verifier.results import Work
@@ -124,12 +126,20 @@ class State(ABC):
 
     @cached_property
     def splitter(self) -> Splitter:
+        law, graph = self.question.law, self.question.graph
+        points = np.array([law.support.lower, law.support.upper])
+        if not np.isfinite(points).all():
+            pairs = law.draw_anywhere(512, np.random.default_rng([self.settings.seed, 1]))
+            points = pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
+        plain = Splitter.around(points)
+        likely = Interval(plain.centre - 8 * plain.reach, plain.centre + 8 * plain.reach).meet(law.support)
+        return replace(plain, values=law.values, jumps={} if graph is None else jumps_of(graph, likely))
+
+    @cached_property
+    def cuttable(self) -> Array:
+        """A mask of the axes along which a cell may be cut."""
         law = self.question.law
-        if np.isfinite(law.support.magnitude).all():
-            return Splitter.around(np.array([law.support.lower, law.support.upper]))
-        pairs = law.draw_anywhere(512, np.random.default_rng([self.settings.seed, 1]))
-        points = pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
-        return Splitter.around(points)
+        return np.asarray(law.divisible | np.isin(range(len(law.moving)), list(law.values)))
 
     def input_search(
         self, frontier: Frontier, bound: Callable[["State", Array], tuple[Array, Summary]]
@@ -165,4 +175,5 @@ class State(ABC):
 
 
 def _halves(state: State, records: Array) -> Array:
-    return state.splitter.halves(records)
+    measured = "mass" in (records.dtype.names or ()) or not state.question.is_about_outputs
+    return state.splitter.halves(records, measured=measured)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from domains.interval import Interval
 from domains.rounding import Array
 from verifier.costs import priced
 from verifier.engine.input_splits import NO_AXIS, box_of
@@ -13,6 +12,7 @@ from verifier.search.bounder import Summary
 from verifier.search.file_attack import FileAttack
 from verifier.search.partition import HeaviestFirst, cells_of
 from verifier.search.state import SLICE_SECONDS, State, Strategy
+from verifier.search.violations import Sample
 
 LEADING = 16.0
 """The scheduler's weight for a strategy that saves more than it costs. Sampling has a weight of 1."""
@@ -29,6 +29,7 @@ _FIRST_SECONDS = (
     1.0  # of sampling at the weight FIRST_SAMPLES, unless proofs rule out half of all pairs sooner
 )
 _ROWS_AT_ONCE = 256
+_SECONDS_ALONE = 5.0  # data that would take longer, one row at a time, is screened in batches
 _STAKE, _FIRST_STAKE = 0.015, 0.25  # early steps double, so the last one may spend as much again
 
 
@@ -153,7 +154,7 @@ def _refined(state: State, records: Array) -> tuple[Array, Summary]:
     with np.errstate(all="ignore"):
         own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
     # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
-    axes = state.splitter.axes(cells, found.influence * own, question.law.divisible & (own > 1 / 16))
+    axes = state.splitter.axes(cells, found.influence * own, state.cuttable & (own > 1 / 16))
     records["axis"] = np.where(found.unstable > 0, axes, NO_AXIS)
     records["unstable"], records["tried"] = found.unstable, 0
     state.partition.apportion(records, found.share)
@@ -190,8 +191,8 @@ def sample_alone(state: State) -> Iterator[None]:
 
 def sample_file(state: State) -> Iterator[None]:
     """Test the ONNX model in onnxruntime by sampling. If no violation is allowed (eps = 0), also try random search."""
-    if isinstance(state.question.law, RowPoints) and state.partition.fits_memory:
-        yield from _run_rows(state)
+    if isinstance(state.question.law, RowPoints):
+        yield from count_rows(state)
     if state.question.eps > 0:
         yield from sample_alone(state)
         return
@@ -202,14 +203,24 @@ def sample_file(state: State) -> Iterator[None]:
             return  # no proof can come, so there is no point in using up the time
 
 
-def _run_rows(state: State) -> Iterator[None]:
-    """Find the exact violation rate of a distribution that consists of data rows, by running the model on each row."""
-    partition = state.partition
-    rows = partition.records["lower"]
-    blocks = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))
-    violates = np.concatenate(list(state.workers.map(lambda x: state.check(x, x).violates, blocks)))
-    records = partition.records[violates]
-    state.witnesses.offer(records["lower"][:_ROWS_AT_ONCE], records["lower"][:_ROWS_AT_ONCE], drawn=True)
-    partition.apportion(records, Interval.point(np.ones(len(records))))
-    partition.replace(np.arange(len(rows)), partition.weighed(records))
+def count_rows(state: State) -> Iterator[None]:
+    """Find the exact violation rate of a distribution that consists of data rows, by checking each row."""
+    law = state.question.law
+    assert isinstance(law, RowPoints)
+    rows, quick = law.atoms(), law.parts * state.check.pair_seconds > _SECONDS_ALONE
+
+    def checked(block: Array) -> Array:
+        found = state.check(x := block.astype(np.float64), x, quick=quick)
+        return np.column_stack([found.violates, found.violates | found.doubtful])
+
+    size = int(np.clip(SLICE_SECONDS / state.check.pair_seconds, 1 + 127 * quick, _ROWS_AT_ONCE))
+    blocks = np.array_split(rows, -(-len(rows) // size))
+    violates, may = np.concatenate(list(state.workers.map(checked, blocks))).T
+    hits = np.flatnonzero(violates)
+    hits = np.random.default_rng([state.settings.seed, 14]).permutation(hits)[: state.violations.capacity]
+    x = rows[hits].astype(np.float64)
+    state.witnesses.offer(x[:size], x[:size], drawn=True)
+    state.violations.add(Sample.of(x, x, hits))
+    state.violations.is_complete = True
+    state.partition.keep_rows(np.flatnonzero(may), violates[may])
     yield

@@ -34,6 +34,8 @@ class Violations:
         self._rng = np.random.default_rng([seed, 4])
         self._batches = [(np.zeros(0), *Sample.of(np.zeros((0, inputs)), np.zeros((0, inputs)), None))]
         self._count = 0
+        self.is_complete = False
+        """Whether these were chosen from all the violations that there are, so that drawing finds no others."""
 
     def __len__(self) -> int:
         return min(self._count, self.capacity)

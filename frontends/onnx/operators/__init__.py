@@ -10,6 +10,7 @@ from frontends.onnx.operators import (  # noqa: F401
     convolution,
     copies,
     einsum,
+    encoders,
     functions,
     indexing,
     layers,
@@ -21,6 +22,7 @@ from frontends.onnx.operators import (  # noqa: F401
     resizing,
     shapes,
     softmax,
+    trees,
 )
 from frontends.onnx.operators.table import OPERATORS, Operator, find
 

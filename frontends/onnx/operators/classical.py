@@ -15,19 +15,26 @@ from frontends.onnx.operators.probabilities import are_probabilities
 from frontends.onnx.operators.reductions import reduced
 from frontends.onnx.operators.softmax import softmax
 from frontends.onnx.operators.table import operator, require
-from frontends.onnx.tensors import Tensor, Variable, constant, move
+from frontends.onnx.tensors import REAL, Tensor, Variable, constant, move
 
 
-@operator("ai.onnx.ml.Scaler")
+@operator("ai.onnx.ml.Scaler", takes_integers=True)
 def scaler(x: Variable, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)) -> Variable:
-    return multiply(shift(x, np.negative(offset)), scale)
+    return multiply(shift(x, np.negative(offset)), scale).typed(REAL)
 
 
-@operator("ai.onnx.ml.Imputer")
+@operator("ai.onnx.ml.Imputer", takes_integers=True)
 def imputer(
-    x: Variable, *, imputed_value_floats: Sequence[float], replaced_value_float: float = 0.0
+    x: Variable,
+    *,
+    imputed_value_floats: Sequence[float] = (),
+    replaced_value_float: float = 0.0,
+    imputed_value_int64s: Sequence[int] = (),
+    replaced_value_int64: int = 0,
 ) -> Tensor:
     """An imputer of NaN, the usual kind, leaves every real number as it is."""
+    if x.dtype != REAL:
+        return where(is_equal(x, np.array(replaced_value_int64)), np.array(imputed_value_int64s), x)
     if np.isnan(replaced_value_float):
         require_defined(x, "its input may be undefined")
         return x
@@ -45,7 +52,7 @@ def array_feature_extractor(x: Tensor, indices: Tensor) -> Tensor:
     return move(x, lambda entries: np.atleast_2d(entries)[..., chosen])
 
 
-@operator("ai.onnx.ml.LinearRegressor")
+@operator("ai.onnx.ml.LinearRegressor", takes_integers=True)
 def linear_regressor(
     x: Variable,
     *,
@@ -59,7 +66,7 @@ def linear_regressor(
     return shift(matrix_product(rows, np.reshape(coefficients, (targets, -1)).T), intercepts)
 
 
-@operator("ai.onnx.ml.LinearClassifier")
+@operator("ai.onnx.ml.LinearClassifier", takes_integers=True)
 def linear_classifier(
     x: Variable,
     *,

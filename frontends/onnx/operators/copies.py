@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import helper
 
+from frontends.onnx.algebra import truncated
 from frontends.onnx.graphs import FLOATS, type_name
 from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.operators.conditions import differs
@@ -40,6 +41,8 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
             return x.typed(target)
         if target.kind == "b":
             return differs(x, np.zeros(()))
+        if target == np.int64:
+            return truncated(x)
     elif to in FLOATS:
         narrow = x.astype(FLOATS[to])
         return narrow if np.array_equal(narrow, x) else x.astype(np.float64)

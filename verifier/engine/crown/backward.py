@@ -9,6 +9,7 @@ the sum of the magnitudes of its terms, and that much is subtracted from the low
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
 from frontends.ir import (
     Affine,
+    Chord,
     Diagonal,
+    Forest,
     Gather,
     Graph,
     Hinge,
@@ -42,6 +45,7 @@ from verifier.engine.crown.relaxation import Relaxation, Splits
 from verifier.engine.elementwise import Line
 
 _RELAXED = (Hinge, Maximum, Smooth, Softmax, Staircase)
+_LEVEL = (Chord, Forest)  # relaxed by constants, as their arguments tell little about them
 _TUNED = (Smooth, Staircase, Product)
 
 
@@ -137,6 +141,9 @@ class BackSubstitution:
             arguments.extend([relaxation.relaxed_part(argument)] if relaxation.is_relu else [])
             return relaxation.evaluated(Forms(argument, boxes), lines[node])
 
+        def level(node: Node, *_: Array) -> Array:
+            return relaxed(node, like(np.zeros((points.shape[0], node.size)), points))
+
         def tuned(node: Node, *sources: Array) -> Array:
             assert tuning is not None
             return self.moved(tuning.evaluated(node, *map(to_numpy, sources)))
@@ -144,6 +151,7 @@ class BackSubstitution:
         rules: dict[type, Any] = {
             **EVALUATION,
             **dict.fromkeys(_RELAXED, relaxed),
+            **dict.fromkeys(_LEVEL, level),
             **dict.fromkeys(_TUNED, tuned),
         }
         with np.errstate(all="ignore"):
@@ -183,6 +191,12 @@ class BackSubstitution:
             constants.append(constant)
             return [forms]
 
+        def level(node: Node, forms: Forms, *sources: Shape) -> list[Forms | None]:
+            relaxed(node, forms, ())
+            if isinstance(node, Chord):  # its arguments are reached by the product that it is a factor of
+                return [None, None]
+            return [Forms(self.moved(np.zeros((len(forms.boxes), prod(sources[0])))), forms.boxes)]
+
         def scale(node: Scale, forms: Forms, source: Shape) -> list[Forms]:
             return [forms.through(Diagonal(node.factor), source)]
 
@@ -214,6 +228,7 @@ class BackSubstitution:
             Product: product,
             Rounding: rounding,
             **dict.fromkeys(_RELAXED, relaxed),
+            **dict.fromkeys(_LEVEL, level),
         }
         if tuning is not None:
             rules |= dict.fromkeys(_TUNED, tuned)

@@ -15,6 +15,9 @@ from domains.rounding import Array
 from frontends.ir import (
     INPUT,
     Affine,
+    Chord,
+    Elementwise,
+    Forest,
     Graph,
     Hinge,
     Maximum,
@@ -72,10 +75,12 @@ class Crown(BackSubstitution):
         """
         graph, earlier = self.graph, self.ranges
         self.ranges, self._sizes, self.relaxations, self.unstable, self.is_rough = [], [], {}, {}, False
-        nonlinear = [step for step in graph.steps if not isinstance(step.node, Affine | Scale | Rounding)]
+        nonlinear = [
+            step for step in graph.steps if not isinstance(step.node, Affine | Scale | Rounding | Chord)
+        ]
         of_relus = {step.sources[0] for step in nonlinear if isinstance(step.node, Hinge)}
         of_curves = {v for step in nonlinear if not isinstance(step.node, Hinge) for v in step.sources}
-        of_curves -= _entrywise_images(graph, of_curves)
+        of_curves -= _entrywise_images(graph, of_curves) | _separable_arguments(graph, self.inputs)
         of_curves |= {len(graph.steps)} if outputs else set()
         ahead = [] if earlier else self._forward_passes(each)
         # Each range is narrowed in place, before the traversal goes on from it.
@@ -158,7 +163,10 @@ class Crown(BackSubstitution):
         lines = self.chosen.get(node)
         if (isinstance(node, Maximum) and lines is None) or (isinstance(node, Hinge) and not node.is_relu):
             raise TypeError("CROWN needs a graph that `with_relus` has rewritten")
-        relaxation = Relaxation(node, sources[0], self.ranges[value], self._slack, lines)
+        argument = (
+            self.ranges[value] if isinstance(node, Chord | Forest) else sources[0]
+        )  # level lines read none
+        relaxation = Relaxation(node, argument, self.ranges[value], self._slack, lines)
         self.relaxations[node] = relaxation
         self._list_unstable(node, relaxation)
         return np.asarray(relaxation.sizes.reshape(len(sources[0]), -1, node.size).sum(axis=1))
@@ -248,14 +256,26 @@ def _entrywise_images(graph: Graph, tightened: set[int]) -> set[int]:
     images: set[int] = set()
     for value, step in enumerate(graph.steps, 1):
         node, are_tight = step.node, all(source in images or source in tightened for source in step.sources)
-        if isinstance(node, Smooth | Staircase) or (
+        if isinstance(node, Smooth | Staircase | Chord | Forest) or (
             are_tight and isinstance(node, Affine) and node.is_entrywise
         ):
             images.add(value)
-    others = {
-        v for step in graph.steps if not isinstance(step.node, Affine | Scale | Product) for v in step.sources
-    }
+    readers = (step for step in graph.steps if not isinstance(step.node, Affine | Scale | Product))
+    others = {v for step in readers for v in step.sources}
     return images - others
+
+
+def _separable_arguments(graph: Graph, inputs: InputSets) -> set[int]:
+    """Return what trees read, if each entry of it is a function of one input. On a box, intervals are exact there."""
+    separable = {INPUT} if isinstance(inputs, Boxes) else set()
+    for value, step in enumerate(graph.steps, 1):
+        node = step.node
+        is_entrywise = isinstance(node, Scale | Elementwise) or (
+            isinstance(node, Affine) and node.is_entrywise
+        )
+        if isinstance(node, Forest) or (is_entrywise and separable.issuperset(step.sources)):
+            separable.add(value)
+    return separable & {step.sources[0] for step in graph.steps if isinstance(step.node, Forest)}
 
 
 def _narrow(ranges: Interval, at: Any, bounds: Interval) -> None:

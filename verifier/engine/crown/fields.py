@@ -1,7 +1,6 @@
 """The receptive fields of a network's neurons: which inputs each of them depends on."""
 
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
 from typing import NamedTuple
 
@@ -14,13 +13,8 @@ from frontends.ir import (
     Hinge,
     Maximum,
     Node,
-    Product,
-    Rules,
-    Scale,
-    Smooth,
-    Softmax,
-    Staircase,
 )
+from frontends.ir.dependence import READS
 
 _MOST_NUMBERS = 1 << 24  # places times neurons, in one layer
 _LOCAL = 0.4  # the mean share of the inputs in a field, above which the fields overlap too much to help
@@ -53,7 +47,7 @@ class Fields:
         if first is None or first.fan_in > _LOCAL * graph.input_size or pixels * graph.width > _MOST_NUMBERS:
             return None
         pixel = np.arange(graph.input_size) % pixels  # the channels of a pixel are taken together
-        values = graph.values(pixel == np.arange(pixels)[:, None], _READS)
+        values = graph.values(pixel == np.arange(pixels)[:, None], READS)
         next(values)
         bends = (
             pair
@@ -76,20 +70,3 @@ def _distinct(rows: Array) -> tuple[Array, Array]:
         packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
     )
     return rows[first], copies
-
-
-def _affine(node: Affine, *sources: Array) -> Array:
-    marks = (operator.map(lambda weights: (weights != 0).astype(np.float32)) for operator in node.operators)
-    return reduce(
-        np.logical_or, (mark(s.astype(np.float32)) > 0 for mark, s in zip(marks, sources, strict=True))
-    )
-
-
-_READS: Rules[Array] = {
-    Affine: _affine,
-    Maximum: Maximum.__call__,
-    Product: lambda node, left, right: node(left, np.ones_like(right)) | node(np.ones_like(left), right),
-    Softmax: lambda node, source: source.any(axis=1, keepdims=True).repeat(node.size, axis=1),
-    **dict.fromkeys((Scale, Hinge, Smooth, Staircase), lambda _, source: source),
-}
-"""Each value is a boolean matrix, with shape (pixel, entry), that says whether the entry depends on the pixel."""

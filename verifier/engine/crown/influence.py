@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from domains.rounding import Array
-from frontends.ir import Affine, Elementwise, Graph, Maximum, Product, Rounding, Scale, Softmax
+from frontends.ir import Affine, Chord, Elementwise, Forest, Graph, Maximum, Product, Rounding, Scale, Softmax
 
 
 def sensitivities(graph: Graph) -> dict[int, Array]:
@@ -28,6 +28,8 @@ def sensitivities(graph: Graph) -> dict[int, Array]:
             node.members.transposed(np.tile(gain, node.groups.shape[1]), size)
         ],
         Product: product,
+        Chord: lambda _, gain, *__: [gain, gain],
+        Forest: lambda node, gain, size: [node.gathered(gain, size)],
         Rounding: lambda node, gain, *_: [gain, *[None] * len(node.paths)],
         Softmax: lambda node, gain, _: [gain.reshape(-1, node.width).sum(axis=1).repeat(node.width)[None]],
         **dict.fromkeys(get_args(Elementwise), lambda _, gain, __: [gain]),

@@ -5,10 +5,23 @@ from typing import Any
 import numpy as np
 
 from domains.rounding import TINY, Array
-from frontends.ir import Affine, Hinge, Node, Product, Rounding, Scale, Smooth, Softmax, Staircase
+from frontends.ir import (
+    Affine,
+    Chord,
+    Forest,
+    Hinge,
+    Node,
+    Product,
+    Rounding,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.ir.arrays import to_numpy
 from verifier.engine.crown.backward import LinearBounds
 from verifier.engine.crown.bounds import Crown
+from verifier.engine.forests import reached
 
 
 class InputScores:
@@ -27,6 +40,8 @@ class InputScores:
             Scale: Scale.__call__,
             Rounding: Rounding.__call__,
             Product: self._product,
+            Chord: self._chord,
+            Forest: self._forest,
             **dict.fromkeys((Hinge, Smooth, Staircase, Softmax), self._relaxed),
         }
         with np.errstate(all="ignore"):
@@ -49,6 +64,24 @@ class InputScores:
         # A neuron that is relaxed by level lines still moves.
         slopes = np.where(relaxation.middle.slope == 0, gaps > 0, relaxation.middle.slope)
         return np.asarray((moves.reshape(self._shape) * slopes[:, None]).reshape(moves.shape))
+
+    def _chord(self, node: Chord, first: Array, second: Array) -> Array:
+        return self._level(node, np.abs(first) + np.abs(second))
+
+    def _forest(self, node: Forest, moves: Array) -> Array:
+        """Each test that goes both ways charges its argument with the distance between its two sides."""
+        forks, shares = reached(node, self._arguments[node]).forks, self._shares(moves).reshape(self._shape)
+        first, second = forks.first, forks.second
+        sizes = (np.abs(first.lower - second.lower) + np.abs(first.upper - second.upper)).sum(axis=1) + TINY
+        charges = np.zeros((len(shares), node.trees, shares.shape[2]))
+        np.add.at(charges, (forks.box, forks.tree, forks.feature), sizes)
+        return self._level(node, (shares @ charges.mT).repeat(node.width, axis=2).reshape(-1, node.size))
+
+    def _level(self, node: Node, causes: Array) -> Array:
+        """Share the gap between a node's level lines among the inputs, in proportion to `causes`."""
+        half_gaps = self._shares(causes, self._crown.relaxations[node].half_gap.offset)
+        self._gaps[node] = 2 * half_gaps.reshape(self._shape)
+        return half_gaps
 
     def _product(self, node: Product, left: Array, right: Array) -> Array:
         (p, r), (q, u) = self._crown.products[node].left, self._crown.products[node].right

@@ -5,7 +5,7 @@ import numpy as np
 from domains.interval import Interval
 from domains.norms import Norm
 from domains.rounding import Array
-from frontends.ir import Graph, Hinge, Node, Product, Smooth, Softmax, Staircase
+from frontends.ir import Forest, Graph, Hinge, Node, Product, Smooth, Softmax, Staircase
 from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import Boxes
@@ -33,7 +33,7 @@ def _has_sector(node: Node) -> bool:
     return (
         node.definition.has_asymptotes
         if isinstance(node, Smooth)
-        else not isinstance(node, Product | Staircase)
+        else not isinstance(node, Product | Staircase | Forest)
     )
 
 

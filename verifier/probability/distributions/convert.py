@@ -1,6 +1,6 @@
 """Turns what a caller gives as the inputs into a Distribution."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ def as_distribution(given: Any) -> Distribution:
         return _from_scipy(given)
     if isinstance(given, np.ndarray) and given.dtype == object:
         given = given.ravel().tolist()
-    if isinstance(given, Sequence) and any(map(is_scipy, given)):
+    if isinstance(given, Sequence) and any(is_scipy(each) or isinstance(each, Mapping) for each in given):
         return Independent(given)._simplest()
     if callable(given) and not isinstance(given, type):
         return Sampler(given)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from domains.interval import Interval
 from domains.rounding import Array
+from frontends.data.model_columns import ModelColumns
 from frontends.data.pixels import ImageLayout
 from frontends.errors import InputError
 from verifier.probability.distributions import parameters
@@ -99,7 +100,7 @@ class Data(Distribution):
             "bounds": ends,
             "noise": None if noise == "uniform" else noise,
         }
-        if given or fit is not None or isinstance(rows, str | PathLike):
+        if given or fit is not None or isinstance(rows, str | PathLike) or _needs_model(rows):
             source = _snapshot(rows, list(given))
             vars(self).update(rows=source, _unread={"data": source, "fit": fit, **stated, **given})
             return
@@ -133,6 +134,20 @@ class Data(Distribution):
         vars(twin)["_image"] = min(layouts, key=lambda layout: layout.guessed, default=None)
         return twin
 
+    def _for_model(self, model: ModelColumns) -> "Data":
+        order = model.order(self._names, "the data frame")
+        if order is None or self._names is None or order == list(range(len(self._names))):
+            return self
+        if self._scaled is not None or self._limits.lower.ndim:
+            super()._for_model(model)  # which refuses, as the bounds may be meant in either order
+        moved = Data(self.rows[:, order], bounds=self._stated["bounds"], noise=self._noise)
+        vars(moved)["_names"] = tuple(self._names[place] for place in order)
+        return moved
+
+    def _values(self, entry: int, size: int) -> Array:
+        require_width(self.rows.shape[1], size, "each row of the data")
+        return np.unique(self.rows[:, entry].astype(np.float64))
+
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         require_width(self.rows.shape[1], closeness.size, "each row of the data")
         around = closeness, self.rows, self._hull, widened_box(self._limits, closeness.size, "bounds")
@@ -151,6 +166,11 @@ class Data(Distribution):
         if self._noise != "uniform":
             raise InputError("noise changes the rows, and here they are taken as they are; leave it out")
         return RowPoints(self.rows, self._hull)
+
+    def _without_noise(self) -> "Data":
+        twin = copy(self)
+        vars(twin)["_noise"] = "uniform"
+        return twin
 
     def _each_row(self) -> Iterator[Distribution]:
         for row in self.rows:
@@ -189,6 +209,14 @@ class Data(Distribution):
             "bounds": parameters.recorded_bounds(self._limits),
             **noise,
         }
+
+
+def _needs_model(rows: Any) -> bool:
+    """Whether this is a data frame with texts or gaps, which only a model's encoders and imputers can read."""
+    columns = (np.asarray(rows[name]) for name in column_names(rows) or ())
+    return any(
+        each.dtype.kind in "OSU" or (each.dtype.kind == "f" and np.isnan(each).any()) for each in columns
+    )
 
 
 def _option(name: str, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Independent inputs, each with a distribution from scipy.stats."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Real
@@ -10,10 +10,12 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.errors import InputError
+from frontends.data.model_columns import ModelColumns
+from frontends.data.numbers import read_number
+from frontends.errors import InputError, inside
 from verifier.probability.distributions.independent_law import IndependentLaw
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
-from verifier.probability.distributions.marginals import Marginal, marginal
+from verifier.probability.distributions.marginals import Atoms, Marginal, marginal
 from verifier.probability.distributions.normal import Normal
 from verifier.probability.distributions.parameters import (
     Bounds,
@@ -26,7 +28,7 @@ from verifier.probability.distributions.parameters import (
     worded_bounds,
 )
 from verifier.probability.distributions.points import MarginalPoints
-from verifier.probability.distributions.scipy_laws import ScipyLaw, is_scipy, scipy_laws
+from verifier.probability.distributions.scipy_laws import ScipyLaw, categorical, is_scipy, scipy_laws
 from verifier.probability.distributions.source import checked_names, named
 from verifier.probability.distributions.uniform import Uniform
 
@@ -35,7 +37,8 @@ from verifier.probability.distributions.uniform import Uniform
 class Independent(Distribution):
     """Independent inputs, with one scipy.stats distribution for all, or a list with a distribution or constant each.
 
-    With `bounds` = (low, high), each input's distribution is truncated to them.
+    With `bounds` = (low, high), each input's distribution is truncated to them. In the list, a dict such as
+    {"female": 0.4, "male": 0.6} gives an input of categories their shares.
     """
 
     laws: Any
@@ -68,6 +71,29 @@ class Independent(Distribution):
         vars(self).update(
             laws=given, _limits=box, _laws=tuple(each), _marginals=marginals, _width=width, _names=labels
         )
+
+    def _for_model(self, model: ModelColumns) -> "Independent":
+        order = model.order(self._names, "the distribution") or list(range(len(self._laws)))
+        has_shares = isinstance(self.laws, tuple) and any(isinstance(law, Mapping) for law in self.laws)
+        if not has_shares and order == list(range(len(self._laws))):
+            return self
+        given = self.laws if has_shares and len(self.laws) == len(self._laws) else self._laws
+        names, ends = (
+            self._names and [self._names[i] for i in order],
+            widened_box(self._limits, len(given), "the bounds"),
+        )
+        laws = []
+        for entry, place in enumerate(order):
+            with inside(f"input {names[entry]!r}" if names else f"input {entry}"):
+                law = given[place]
+                laws.append(
+                    categorical(law, model.categories.get(entry)) if isinstance(law, Mapping) else law
+                )
+        return Independent(laws, bounds=(ends.lower[order], ends.upper[order]), names=names)
+
+    def _values(self, entry: int, size: int) -> Array | None:
+        found = self._for(size)[entry]
+        return found.values if isinstance(found, Atoms) and found.is_complete else None
 
     def _simplest(self) -> Distribution:
         """Returns an equivalent Uniform or Normal, whose box probabilities are exact. Returns self if there is none."""
@@ -127,6 +153,11 @@ def _read_each(laws: tuple[Any, ...]) -> list[ScipyLaw | float]:
 
 
 def _read(law: Any) -> Sequence[ScipyLaw | float]:
+    if isinstance(law, ScipyLaw):
+        return [law]
+    if isinstance(law, Mapping):  # texts get provisional codes, until `_for_model` knows the model's
+        are_numbers = all(read_number(str(key), ".") is not None for key in law)
+        return [categorical(law, None if are_numbers else sorted(map(str, law)))]
     if isinstance(law, Real):
         return [float(numbers(law, "a constant input"))]
     read = scipy_laws(law)

@@ -1,8 +1,9 @@
 """The interface between the search and an input distribution: the distribution ("law") of close pairs of inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from domains.interval import Interval
 from domains.norms import Norm
 from domains.rounding import Array
+from frontends.errors import InputError
 
 if TYPE_CHECKING:
+    from frontends.data.model_columns import ModelColumns
     from verifier.engine.crown.noise import Noise
     from verifier.probability.distributions.columns import Columns
     from verifier.probability.distributions.latent import Latent
@@ -125,8 +128,11 @@ class PairLaw(ABC):
     tight: bool = False
     """Whether the interval from `mass` contains a box's probability itself, and not just an upper bound on it."""
 
-    even: bool = False
-    """Whether `mass` gives a box's probability itself, and that probability is spread uniformly over the box."""
+    even: Array | bool = False
+    """Whether `mass` is a box's probability itself, and that is spread uniformly along each axis, or along all."""
+
+    values: Mapping[int, Array] = MappingProxyType({})
+    """For each discrete axis that the search may split, some of its values. It has no other between any two."""
 
     is_uniform_on_boxes: bool = False
     """Whether in each cell x' is uniform on the box that `uniform_on` returns, and x is the data row or equals x'."""
@@ -183,6 +189,13 @@ class PairLaw(ABC):
     def admits(self, x: Array, x_prime: Array) -> Array:
         """Whether each close pair is certainly in the support: every neighbourhood of it has positive probability."""
 
+    def nearest(self, points: Array) -> Array:
+        """Moves points into the support, and on each discrete axis to the nearest of its `values`."""
+        points = points.clip(self.support.lower, self.support.upper)
+        for axis, values in self.values.items():
+            points[:, axis] = values[np.searchsorted(values[:-1] / 2 + values[1:] / 2, points[:, axis])]
+        return points
+
     @property
     def around_rows(self) -> bool:
         """Whether x is always a row of a data set, with x' drawn near it."""
@@ -222,6 +235,26 @@ class Distribution(ABC):
     @abstractmethod
     def _point_law(self, size: int) -> PairLaw:
         """Returns the distribution of one input x, as pairs (x, x). Raises InputError if it does not fit `size`."""
+
+    def _for_model(self, model: "ModelColumns") -> "Distribution":
+        """Returns the distribution with its inputs in the model's order, and its categories in the model's codes."""
+        if (order := model.order(self._names, "the distribution")) not in (
+            None,
+            list(range(len(self._names or ()))),
+        ):
+            wanted = ", ".join(self._names[place] for place in order) if self._names and order else ""
+            raise InputError(
+                f"the model takes its inputs by name; give the distribution in the order {wanted}"
+            )
+        return self
+
+    def _values(self, entry: int, size: int) -> Array | None:
+        """Returns the values of one input in rising order, if they are finitely many. Data gives those in its rows."""
+        return None
+
+    def _without_noise(self) -> "Distribution":
+        """For a distribution around data, returns one whose single inputs are the rows."""
+        return self
 
     def _each_row(self) -> "Iterator[Distribution] | None":
         """For a distribution around data, yields the distribution around each row alone. Otherwise returns None."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from domains.interval import Interval
-from domains.rounding import Array
+from domains.rounding import UNIT, Array
 from frontends.errors import InputError
 from verifier.probability.distributions.peaks import Steps, ceiling, with_peaks
 from verifier.probability.distributions.quiet import quietly
@@ -17,6 +17,18 @@ from verifier.probability.distributions.scipy_laws import ScipyLaw
 _MOST_ATOMS = 2**18
 _EVEN_BINS = 192
 _TAIL_BINS = 80
+
+KNOWN_FAMILIES = {
+    *("bernoulli", "binom", "categorical", "geom", "poisson", "randint"),
+    *("beta", "expon", "gamma", "laplace", "logistic", "lognorm", "norm", "triang", "uniform", "weibull_min"),
+}
+"""The families whose probabilities a proof may rest on. Tests compare each with arithmetic of 50 digits."""
+
+_ERROR = (
+    1e-9  # their cumulative probabilities are taken to be within this share of the truth, or within _FLOOR
+)
+_FLOOR = 1e-15
+_MILD = 1e4  # the largest shape parameter, or reciprocal of one, for which that was tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +51,12 @@ class Marginal(ABC):
     high: float
     bins: Interval
     """The intervals into which the input's range is divided, in increasing order. Their total probability is 1."""
+    certain = True
+    """Whether `mass` is rigorous."""
+
+    @abstractmethod
+    def mass(self, lower: Array, upper: Array) -> Interval:
+        """Encloses the probability of each closed interval."""
 
     @abstractmethod
     def spans(self, lower: Array, upper: Array) -> Spans:
@@ -67,11 +85,16 @@ def marginal(law: ScipyLaw | float, low: float, high: float) -> Marginal:
             raise _no_mass(f"the constant {law:g}", low, high)
         return Atoms(np.array([law]), np.ones(1), law, law)
     with quietly():
-        if law.discrete:
-            return _atoms(law, low, high)
-        if low == high and law.low <= low <= law.high:
+        if not law.discrete and low == high and law.low <= low <= law.high:
             return marginal(low, low, high)
-        return Density(law, low, high)
+        found = _atoms(law, low, high) if law.discrete else Density(law, low, high)
+    shapes = [
+        abs(value) for name, value in law.parameters.items() if name not in ("loc", "scale", "low", "high")
+    ]
+    found.certain &= law.name in KNOWN_FAMILIES and all(
+        not each or 1 / _MILD <= each <= _MILD for each in shapes
+    )
+    return found
 
 
 def support_of(marginals: Sequence[Marginal]) -> Interval:
@@ -91,29 +114,35 @@ class Atoms(Marginal):
 
     def __init__(self, values: Array, chances: Array, low: float, high: float) -> None:
         self.low, self.high, self.bins = low, high, Interval.point(values)
-        self._values, self._chances = values, chances / chances.sum()
+        self.values, self._chances = values, chances / chances.sum()
+        self.is_complete = bool(values[0] <= low and high <= values[-1])
+        """Whether `values` has them all. If not, it lacks tails that are too improbable to draw."""
         self._levels = np.concatenate([[0.0], self._chances.cumsum()])
         self.gap = float(np.diff(values).min(initial=np.inf if low == high or len(values) > 1 else 1.0))
 
     def spans(self, lower: Array, upper: Array) -> Spans:
-        start = self._levels[np.searchsorted(self._values, lower, "left")]
-        end = self._levels[np.searchsorted(self._values, upper, "right")]
+        start = self._levels[np.searchsorted(self.values, lower, "left")]
+        end = self._levels[np.searchsorted(self.values, upper, "right")]
         return Spans(start, end - start, np.zeros(start.shape, bool))
+
+    def mass(self, lower: Array, upper: Array) -> Interval:
+        error = 4 * _ERROR + len(self.values) * _FLOOR
+        return Interval.around(self.spans(lower, upper).mass, error).meet(Interval(np.zeros(1), np.ones(1)))
 
     def point(self, spans: Spans, share: Array) -> Array:
         places = np.searchsorted(self._levels[1:-1], spans.start + share * spans.mass, "right")
-        return np.asarray(self._values[places])
+        return np.asarray(self.values[places])
 
     def sketch(self) -> tuple[Array, Array]:
         heavy = np.flatnonzero(self._chances > 1e-9)
         heavy = heavy[:: 1 + len(heavy) // 1000]
-        return self._values[heavy], self._chances[heavy] / self._chances[heavy].sum()
+        return self.values[heavy], self._chances[heavy] / self._chances[heavy].sum()
 
     def holds(self, x: Array) -> Array:
-        return np.isin(x, self._values[self._chances > 0])
+        return np.isin(x, self.values[self._chances > 0])
 
     def std(self) -> float:
-        return _weighted_std(self._values, self._chances)
+        return _weighted_std(self.values, self._chances)
 
 
 def _atoms(law: ScipyLaw, low: float, high: float) -> Atoms:
@@ -160,6 +189,7 @@ class Density(Marginal):
         self._total = float(self.spans(np.array([self.low]), np.array([self.high])).mass[0])
         if not (self.low < self.high and self._total > 1e-280):
             raise _no_mass(law, low, high)
+        self.certain = self._total > 1e-3  # or else the error of the total would swamp a probability
         corners = np.unique([self.low, np.clip(self._median, self.low, self.high), self.high])
         halves = self.spans(corners[:-1], corners[1:])
         fine = 0.5 ** np.arange(1, _TAIL_BINS) / _EVEN_BINS
@@ -186,6 +216,14 @@ class Density(Marginal):
         side = lower >= self._median
         start = self._level(lower, side)
         return Spans(start, (self._level(upper, side) - start).clip(min=0), side)
+
+    def mass(self, lower: Array, upper: Array) -> Interval:
+        """SciPy rounds as it shifts and scales an end, which is allowed for by moving the end a few floats."""
+        shift = abs(self.law.parameters.get("loc", 0.0))
+        low, high = (8 * UNIT * (np.nan_to_num(np.abs(end), posinf=0) + shift) for end in (lower, upper))
+        inner, outer = self.spans(lower + low, upper - high), self.spans(lower - low, upper + high)
+        error = 4 * (_ERROR * (np.abs(outer.start) + outer.mass) + _FLOOR) / self._total
+        return Interval((inner.mass - error).clip(min=0), (outer.mass + error).clip(max=1))
 
     def point(self, spans: Spans, share: Array) -> Array:
         return self._quantile(spans.start + share * spans.mass, np.broadcast_to(spans.upper, share.shape))

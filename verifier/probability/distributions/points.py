@@ -9,7 +9,7 @@ from domains.interval import Interval
 from domains.rounding import UNIT, Array
 from verifier.probability.distributions.boxed import SMALLEST_MASS, has_volume, product, within
 from verifier.probability.distributions.law import Cells, Closeness, PairLaw, Pairs
-from verifier.probability.distributions.marginals import Density, Marginal, support_of
+from verifier.probability.distributions.marginals import Atoms, Density, Marginal, support_of
 
 
 class PointLaw(PairLaw):
@@ -98,7 +98,10 @@ class RowPoints(PointLaw):
         self._rows, self.parts = rows, len(rows)
 
     def roots(self) -> Cells:
-        return Cells(Interval.point(self._rows.astype(np.float64)), np.arange(self.parts))
+        return self.rows_as_cells(np.arange(self.parts))
+
+    def rows_as_cells(self, part: Array) -> Cells:
+        return Cells(Interval.point(self._rows[part].astype(np.float64)), part)
 
     def mass(self, cells: Cells) -> Interval:
         return within(np.full(len(cells), 1 / self.parts), 4 * UNIT)
@@ -119,17 +122,25 @@ class RowPoints(PointLaw):
 
 
 class MarginalPoints(PointLaw):
-    """Single inputs whose coordinates have independent scipy.stats distributions. Proofs cannot rely on their cdfs."""
+    """Single inputs whose coordinates are independent. Proofs may rest on their probabilities in known families."""
 
-    certain, draw_cost = False, 15
+    draw_cost = 15
 
     def __init__(self, marginals: Sequence[Marginal]) -> None:
         super().__init__(support_of(marginals))
         self._marginals, self.divisible = marginals, np.array([isinstance(m, Density) for m in marginals])
+        self.values = {
+            i: m.values for i, m in enumerate(marginals) if isinstance(m, Atoms) and m.low < m.high
+        }
+        self.certain = self.tight = all(m.certain for m in marginals)
+        self.even = np.array([isinstance(m, Density) and m.law.name == "uniform" for m in marginals])
 
     def mass(self, cells: Cells) -> Interval:
-        sides = (m.spans(cells.box.lower[:, i], cells.box.upper[:, i]) for i, m in enumerate(self._marginals))
-        return product(within(np.column_stack([side.mass for side in sides]), 1e-9), self.solid(cells.box))
+        sides = [m.mass(cells.box.lower[:, i], cells.box.upper[:, i]) for i, m in enumerate(self._marginals)]
+        shares = Interval(
+            np.column_stack([s.lower for s in sides]), np.column_stack([s.upper for s in sides])
+        )
+        return product(shares, self.solid(cells.box))
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
         lower, upper = cells.box.lower, cells.box.upper

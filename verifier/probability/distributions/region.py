@@ -53,7 +53,7 @@ class RegionPoints(PointLaw):
         self._slack = gamma(len(self.support) + self.parts) * (4 + 4 * np.abs(logs).sum(axis=1).max())
         self._earlier = dict(self._overlaps())
         self.normalised = self.tight = self.even = not (self._cuts or self._earlier)
-        self.is_uniform_on_boxes = self.even
+        self.is_uniform_on_boxes = self.tight
         if not self.normalised:
             refusal = f"the constraints on the inputs leave too little of their box ({{found}}); {_REMEDY}"
             acceptance(self._accepted_inputs, len(self.support), refusal)
@@ -61,7 +61,7 @@ class RegionPoints(PointLaw):
     def latent(self) -> "Latent | None":
         from verifier.probability.distributions.latent import BoxPointLatent  # SciPy is slow to import
 
-        return BoxPointLatent(self._boxes, self._shares, self.divisible) if self.even else None
+        return BoxPointLatent(self._boxes, self._shares, self.divisible) if self.tight else None
 
     def roots(self) -> Cells:
         return Cells(self._boxes, np.arange(self.parts))

@@ -1,6 +1,6 @@
 """One interface to both kinds of scipy.stats object: classic frozen distributions, and the newer random variables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from domains.rounding import Array
+from frontends.data.model_columns import code_of
+from frontends.data.numbers import read_number
 from frontends.errors import InputError
 from verifier.probability.distributions.parameters import numbers, recorded
 from verifier.probability.distributions.quantiles import inverses
@@ -42,12 +44,41 @@ class ScipyLaw:
     """The edges of a histogram, where its density jumps."""
 
     def record(self) -> dict[str, Any]:
+        if self.name == "categorical" and self.listed is not None:
+            return {
+                "law": self.name,
+                "values": self.listed.tolist(),
+                "shares": self.density(self.listed).tolist(),
+            }
         parameters = {key: recorded(np.array(value)) for key, value in self.parameters.items()}
         return {"law": self.name, **parameters}
 
     def __str__(self) -> str:
         given = ", ".join(f"{key}={value:g}" for key, value in self.parameters.items())
         return f"{self.name}({given})" if given else self.name
+
+
+def categorical(shares: Mapping[Any, Any], categories: Sequence[str] | None) -> ScipyLaw:
+    """Returns the law that takes each key with its share. A key is one of a model's `categories`, or else a number."""
+    from scipy import stats
+
+    chances = numbers(list(shares.values()), "the shares")
+    if not (chances.ndim == 1 and (chances >= 0).all() and abs(chances.sum() - 1) < 1e-6):
+        raise InputError(
+            f"the shares of {', '.join(map(str, shares))} must not be negative, and must add up to 1"
+        )
+    values = [code_of(str(key), categories) if categories else read_number(str(key), ".") for key in shares]
+    for key, value in zip(shares, values, strict=True):
+        if value is None or not np.isfinite(value) or values.count(value) > 1:
+            wanted = (
+                f"one of {', '.join(map(repr, categories))}" if categories else "a number, as the model takes"
+            )
+            raise InputError(f"the category {key!r} is unknown or repeated; each must be {wanted}")
+    listed, chances = (
+        np.sort(np.array(values, float)),
+        chances[np.argsort(np.array(values, float))] / chances.sum(),
+    )
+    return replace(_from_family(stats.rv_discrete(values=(listed, chances)), {}), name="categorical")
 
 
 def is_scipy(candidate: Any) -> bool:

@@ -7,7 +7,7 @@ import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -129,6 +129,12 @@ class _Sourced(Distribution):
 
     def _point_law(self, size: int) -> PairLaw:
         return self.inner._point_law(size)
+
+    def _values(self, entry: int, size: int) -> Array | None:
+        return self.inner._values(entry, size)
+
+    def _without_noise(self) -> Distribution:
+        return replace(self, inner=self.inner._without_noise())
 
     def _each_row(self) -> Iterator[Distribution] | None:
         return self.inner._each_row()

@@ -4,6 +4,7 @@ import math
 import os
 from typing import Any
 
+from frontends.data.model_columns import ModelColumns
 from frontends.data.source import Source, read_source
 from frontends.data.toml import read_toml
 from frontends.errors import InputError, inside
@@ -23,16 +24,16 @@ _USUAL_NAMES = {"normal": "norm", "gaussian": "norm", "exponential": "expon", "b
 
 def read_distribution(path: str | os.PathLike[str]) -> Distribution:
     """Read the distribution in a TOML file, with its inputs' names if the file gives them."""
-    return _distribution(read_source(path, _LARGEST_FILE))
+    return _distribution(read_source(path, _LARGEST_FILE), ModelColumns())
 
 
-def read_sourced_distribution(path: str | os.PathLike[str]) -> Distribution:
+def read_sourced_distribution(path: str | os.PathLike[str], model: ModelColumns) -> Distribution:
     """Read the distribution in a TOML file or a pipe, and attach the file's name and hash for results to report."""
     source = read_source(path, _LARGEST_FILE)
-    return with_source(_distribution(source), path=source.name, sha256=source.sha256)
+    return with_source(_distribution(source, model), path=source.name, sha256=source.sha256)
 
 
-def _distribution(source: Source) -> Distribution:
+def _distribution(source: Source, model: ModelColumns) -> Distribution:
     document = read_toml(source)
     with inside(source.name):
         version = document.get("version", 1)
@@ -41,7 +42,9 @@ def _distribution(source: Source) -> Distribution:
         check_keys(document, [], ["version", "input", "joint"])
         if ("input" in document) == ("joint" in document):
             raise InputError("it needs either [[input]] tables or one [joint] table; give one of the two")
-        return _joint(document["joint"]) if "joint" in document else _inputs(document["input"])
+        if "joint" in document:
+            return _joint(document["joint"])._for_model(model)
+        return _inputs(document["input"])._for_model(model)._simplest()
 
 
 def _tables(value: Any, header: str) -> list[dict[str, Any]]:
@@ -68,22 +71,34 @@ def _number(value: Any, key: str) -> float:
     return float(numbers(_numeric(value, key), key, infinite=True))
 
 
-def _inputs(value: Any) -> Distribution:
+def _inputs(value: Any) -> Independent:
     tables, laws, ends = _tables(value, "input"), [], []
     frozen: dict[str, Any] = {}
     for place, table in enumerate(tables, 1):
         name = table.get("name")
         with inside(f"input {name!r}" if is_name(name) else f"[[input]] number {place}"):
-            family, parameters = _family(table)
+            family, parameters = (
+                (None, _shares(table)) if table.get("law") == "categorical" else _family(table)
+            )
             if not is_name(name):
                 raise InputError(f'the name is {name!r}; give a word in quotes, as in name = "speed"')
             ends.append(_bounds(table.get("bounds", [-math.inf, math.inf])))
+            if family is None:
+                laws.append(parameters)
+                continue
             key = repr((family.name, parameters, ends[-1]))
             if key not in frozen:  # identical inputs share one object, and so share its cached tables
                 frozen[key] = _frozen(family, parameters, *ends[-1])
             laws.append(frozen[key])
     low, high = zip(*ends, strict=True)
-    return Independent(laws, bounds=(low, high), names=[table["name"] for table in tables])._simplest()
+    return Independent(laws, bounds=(low, high), names=[table["name"] for table in tables])
+
+
+def _shares(table: dict[str, Any]) -> dict[str, float]:
+    check_keys(table, ["name", "law", "shares"], [])
+    if not (isinstance(shares := table["shares"], dict) and shares):
+        raise InputError("shares is not a table; write it as in shares = { female = 0.4, male = 0.6 }")
+    return {key: _number(value, f"the share of {key}") for key, value in shares.items()}
 
 
 def _family(table: dict[str, Any]) -> tuple[Any, dict[str, float]]:
@@ -95,7 +110,11 @@ def _family(table: dict[str, Any]) -> tuple[Any, dict[str, float]]:
     families = {key: entry for key, entry in vars(stats).items() if isinstance(entry, kinds)}
     if name not in families:
         near = _USUAL_NAMES.get(name.lower()) or nearest(name, list(families))
-        remedy = f"did you mean {near!r}?" if near else "use a name such as uniform, norm, beta or bernoulli"
+        remedy = (
+            f"did you mean {near!r}?"
+            if near
+            else "use a name such as uniform, norm, beta, bernoulli or categorical"
+        )
         raise InputError(f"{name!r} is not a scipy.stats distribution of one input; {remedy}")
     required, optional = parameter_names(families[name])
     check_keys(table, ["name", "law", *required], [*optional, "bounds"])

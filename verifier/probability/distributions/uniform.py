@@ -52,6 +52,10 @@ class Uniform(Distribution):
     def _point_law(self, size: int) -> PairLaw:
         return RegionPoints(self._box(size)[None])
 
+    def _values(self, entry: int, size: int) -> Array | None:
+        side = self._box(size)[entry : entry + 1]
+        return side.lower if side.lower == side.upper else None
+
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         box = self._box(size)
         return as_units((box.upper - box.lower) / (1.0 if kind == "range" else math.sqrt(12)), kind)

@@ -48,10 +48,6 @@ class FileLabelCheck(FileCheck):
         first, second = question.file_labels(y), question.file_labels(y_prime)
         doubtful = (first == UNKNOWN) | (second == UNKNOWN)
         violates = ~doubtful & (first != second)
-        # Where rounding may change the order of the scores, it may change the file's own label too.
-        if question.stated.kind != "own" and (y.lower != y.upper).any():
-            for end in (y, y_prime):
-                doubtful |= question.stated.labels(end[:, : question.stated.outputs]) == UNKNOWN
         margins = [question.stated.margin(end.lower[:, : question.stated.outputs]) for end in (y, y_prime)]
         # A data row cannot move, so only its partner's margin says how near the pair is to violating.
         nearness = margins[1] if question.law.around_rows else np.minimum(*margins)

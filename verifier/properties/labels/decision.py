@@ -20,6 +20,9 @@ from verifier.search.targets.reading import UNKNOWN
 _NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][+-]?\d{1,2})?", re.ASCII)
 
 
+_TIE = 2.0**-9  # scores within this share of each other may round to another order, even in float16
+
+
 @dataclass(frozen=True)
 class Decision:
     """The rule that turns outputs into a label. A tie gives the lowest label, so an output at a threshold gives 0."""
@@ -69,6 +72,17 @@ class Decision:
             return graph, self
         return last_layer.before_last(graph), replace(self, least=ends[0], most=ends[1])
 
+    @property
+    def label_count(self) -> int:
+        return max(self.outputs, 2)
+
+    def region(self, label: int) -> tuple[Row, ...]:
+        """Return inequalities that all hold exactly where the outputs get this label."""
+        rows = (clause.rows[0] for clause in self.others(label))
+        return tuple(
+            Row({i: -c for i, c in r.coefficients.items()}, -r.most, -r.least, not r.strict) for r in rows
+        )
+
     def others(self, label: int) -> list[Clause]:
         """Return clauses whose union is the set of outputs that get a label other than `label`."""
         one = Fraction(1)
@@ -100,6 +114,24 @@ class Decision:
         loses_tie = ties & (places > best) & (scores.upper <= least)
         beaten = (scores.upper < least) | (places == best) | loses_tie
         return np.where(beaten.all(axis=1), best[:, 0], UNKNOWN)
+
+    def of_run(self, scores: Interval, own: Interval | None) -> Array:
+        """Return the labels for bounds on a run in onnxruntime: the model's `own`, if it outputs a label."""
+        if own is None:
+            return self.labels(scores)
+        is_known = own.lower == own.upper
+        if (
+            self.kind != "own"
+        ):  # where rounding may change the order of the scores, it may change the label too
+            is_known &= (scores.lower == scores.upper).all(axis=1) | (self.labels(scores) != UNKNOWN)
+        return np.where(is_known, own.lower.astype(np.int64), UNKNOWN)
+
+    def contradicts(self, scores: Array, labels: Array) -> bool:
+        """Whether a model has output labels that this rule clearly does not give for its scores."""
+        finite = np.isfinite(scores).all(axis=1) & np.isfinite(labels)
+        scores, labels = scores[finite], labels[finite]
+        clear = self.margin(scores) > _TIE * np.abs(scores).max(axis=1)
+        return bool((clear & (self.guess(scores) != labels)).any())
 
     def guess(self, outputs: Array) -> Array:
         """Label each row of outputs, ignoring any rounding error in them."""

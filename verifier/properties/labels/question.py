@@ -25,7 +25,6 @@ from verifier.search.targets.target import Target
 from verifier.search.violation_check import ViolationCheck
 
 _KEPT_TARGETS = 32
-_TIE = 2.0**-9  # scores within this share of each other may round to another order, even in float16
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,21 +76,16 @@ class Labels(Reach):
 
     def file_labels(self, run: Interval) -> Array:
         """Return the labels for bounds `run` on onnxruntime's outputs. If the model outputs a label, that is used."""
-        if self.network._decision is None:
-            return self.stated.labels(run)
-        return np.where(run.lower[:, -1] == run.upper[:, -1], run.lower[:, -1].astype(np.int64), UNKNOWN)
+        own = None if self.network._decision is None else run[:, -1]
+        return self.stated.of_run(run[:, : self.stated.outputs], own)
 
     def certain_labels(self, points: Array) -> Array:
         return self.read(points).values
 
     def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
         """Describe how the parsed graph's outputs or labels differ from onnxruntime's. None if they agree."""
-        if (own := self.network._decision) is not None:
-            finite = run[np.isfinite(run).all(axis=1)]
-            scores, labels = finite[:, :-1], finite[:, -1]
-            clear = self.stated.margin(scores) > _TIE * np.abs(scores).max(axis=1)
-            if (clear & (self.stated.guess(scores) != labels)).any():
-                return f"its output '{own.output}' is not what {own.rule} of its scores gives"
+        if (own := self.network._decision) is not None and self.stated.contradicts(run[:, :-1], run[:, -1]):
+            return f"its output '{own.output}' is not what {own.rule} of its scores gives"
         return super().misreading(inputs, read, run)
 
     def origin(self, part: int) -> Array:

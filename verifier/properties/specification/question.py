@@ -98,15 +98,7 @@ class Unsafe(Reach):
         return -self.depth(x, outputs, outputs).of_outputs
 
     def depth(self, x_prime: Array, y: Array, y_prime: Array) -> Depth:
-        """Return the slack of the tightest inequality in each input's best clause. It is -inf outside all boxes."""
-        target = self.target
-        places, clauses = target.meeting(Interval.point(x_prime), target.members)
-        excess = target.excess(target.scores(x_prime, y_prime), clauses, places)
-        order = np.argsort(-excess.max(axis=1), kind="stable")
-        sides, depths = np.zeros(len(x_prime), int), np.full(len(x_prime), -np.inf)
-        sides[places[order]] = target.sides[clauses, excess.argmax(axis=1)][order]
-        depths[places[order]] = -excess.max(axis=1)[order]
-        return Depth(depths, -target.output_weights(sides), -target.input_weights(sides))
+        return Depth(*self.target.deepest(x_prime, y_prime))
 
     def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
         """Draw about `count` points of the specification's input region, or none if ordinary sampling covers it."""

@@ -10,9 +10,9 @@ from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry
 from verifier.report.wording.shell import command_line
 from verifier.report.wording.verdicts import (
+    all_model_facts,
     assumption,
     ground_in_words,
-    model_facts,
     polyhedra_in_words,
     subject_in_words,
 )
@@ -47,7 +47,7 @@ def around_verdict(
             claims.arithmetic_in_words(result.function, result.replay is not None, result.covers_deployed),
         ),
         *claims.assumed_facts(result.question),
-        *model_facts(result.model),
+        *all_model_facts(result),
     ]
     ending = record(result, result.work, command)
     return Page(

@@ -1,7 +1,8 @@
 """Shows a counterexample on a report page, as numbers and as images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from verifier.report.blocks import Block, Facts, Folded, Pictures
 from verifier.report.extras import Extras
 from verifier.report.pictures import Picture, shaded, signed
 from verifier.report.wording import figures
-from verifier.report.wording.failures import counterexample_facts, input_name
+from verifier.report.wording.failures import counterexample_facts, end_names, value_in_words
 from verifier.report.wording.layout import Table
+from verifier.report.wording.properties import input_name
 from verifier.results import Counterexample, Result
 
 _MOST_LISTED = 200
@@ -63,9 +65,11 @@ def shades_in_words(layout: ImageLayout, black: float, white: float) -> str:
 
 
 def _unrounded(found: Counterexample, question: Mapping[str, Any]) -> Table:
-    def values(*ends: Sequence[float] | None) -> list[list[str]]:
-        return [[*map(figures.exact, row)] for row in zip(*filter(None, ends), strict=True)]
-
-    rows = [[input_name(question, i), *row] for i, row in enumerate(values(found.x, found.x_prime))]
-    rows += [[f"output {i}", *row] for i, row in enumerate(values(found.y, found.y_prime))]
-    return Table(["", "x", "x'"][: len(rows[0])], rows)
+    inputs = found.x, found.x_prime or (found.y_prime and found.x)
+    rows = [
+        [input_name(question, i), *(value_in_words(question, i, x, figures.exact(x)) for x in both)]
+        for i, both in enumerate(zip(*filter(None, inputs), strict=True))
+    ]
+    for i, both in enumerate(zip_longest(*filter(None, (found.y, found.y_prime)))):
+        rows.append([f"output {i}", *("" if y is None else figures.exact(y) for y in both)])
+    return Table(["", *(end_names(found) if found.y_prime else ["x"])], rows)

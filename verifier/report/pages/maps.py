@@ -15,7 +15,8 @@ from verifier.report.pages.examples import image_layout, shades_in_words
 from verifier.report.pictures import Picture, shaded
 from verifier.report.plots import BLUE, INK, RED, Mark, Plot, rectangle, steps
 from verifier.report.wording import figures
-from verifier.report.wording.failures import hotspot_in_words, input_name
+from verifier.report.wording.failures import hotspot_in_words
+from verifier.report.wording.properties import input_name
 from verifier.results import Failures, Result, Share
 
 _MOST_DOTS, _MOST_NUMBERS, _THUMBNAILS, _BINS = 500, 1 << 20, 8, 40

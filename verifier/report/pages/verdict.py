@@ -1,16 +1,18 @@
-"""Builds the report page of `verify robustness`, `verify global` and `verify spec`."""
+"""Builds the report page of a verdict, for every command but `verify local`."""
 
 from collections.abc import Sequence
 
-from verifier.report.blocks import Block, Page, Section, Text
+from verifier.fairness_results import FairnessResult, GroupRate
+from verifier.report.blocks import Bars, Beside, Block, Facts, Page, Section, Text
 from verifier.report.extras import Extras, matching_curve
 from verifier.report.pages.chances import against_k, bounds_over_time
 from verifier.report.pages.common import around_verdict
 from verifier.report.pages.examples import example_blocks, image_layout
 from verifier.report.pages.maps import where_blocks
+from verifier.report.wording import figures
 from verifier.report.wording.curves import effort_in_words
 from verifier.report.wording.properties import asks_chance
-from verifier.report.wording.verdicts import probability_in_words
+from verifier.report.wording.verdicts import attribute_facts, probability_in_words
 from verifier.results import Result
 
 
@@ -18,11 +20,33 @@ def verdict_page(result: Result, command: Sequence[str] | None, extras: Extras) 
     chance = asks_chance(result.question)
     sections = [
         Section("Bounds over time", [bounds_over_time(result)] if chance and result.history else []),
+        Section("Protected attributes", _attributes(result)),
         Section("p against k", _curve(result, extras)),
         Section("Where the violations lie", where_blocks(result, extras)),
         Section("A counterexample", _example(result, extras)),
     ]
     return around_verdict(result, [("p", probability_in_words(result))] if chance else [], sections, command)
+
+
+def _attributes(result: Result) -> list[Block]:
+    if not isinstance(result, FairnessResult) or not (facts := attribute_facts(result)):
+        return []
+    charts = [
+        Bars(f"Favourable rate by {each.name}", [_bar(group) for group in each.groups])
+        for each in result.attributes
+        if each.groups
+    ]
+    return [
+        Facts(facts),
+        *[Beside(charts)] * bool(charts),
+        Text("No verdict rests on these figures.", small=True),
+    ]
+
+
+def _bar(group: GroupRate) -> tuple[str, float, str]:
+    bounds = group.probability
+    rate = (bounds.lower + bounds.upper) / 2 if bounds.estimate is None else bounds.estimate
+    return group.group, rate, figures.share(rate)
 
 
 def _curve(result: Result, extras: Extras) -> list[Block]:

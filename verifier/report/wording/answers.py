@@ -20,7 +20,7 @@ from verifier.results import LocalResult, Profile, Result
 
 def models_of(answer: Result | Profile) -> list[Mapping[str, Any]]:
     if isinstance(answer, Result):
-        return [answer.model]
+        return [answer.model, *filter(None, [answer.question.get("other")])]
     if answer.noise_curves:
         return [curve.model for curve in answer.noise_curves]
     return [curve.model for curve in answer.curves[:: len(answer.question["delta"])]]

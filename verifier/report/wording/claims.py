@@ -8,7 +8,7 @@ from typing import Any
 from frontends.data.messages import counted
 from verifier.report.wording.figures import exact, percent
 from verifier.report.wording.layout import Entry
-from verifier.report.wording.properties import asks_chance, perturbed, uses_norm, verdict_claim
+from verifier.report.wording.properties import asks_chance, input_name, perturbed, uses_norm, verdict_claim
 from verifier.report.wording.verdicts import NORMS, decision_in_words, setting_facts
 from verifier.results import Function, LocalResult, Result
 
@@ -82,7 +82,15 @@ def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
 def question_in_brief(question: Mapping[str, Any]) -> str:
     """Return a short name for a question, such as `lipschitz k=2.5 delta=0.01 eps=1e-09`."""
     parts = [PurePath(question["specification"]["name"]).name] if "specification" in question else []
-    for name in ("k", "delta", "eps"):
+    parts += ["label"] * (question["property"] == "equivalence" and "decision" in question)
+    parts += [",".join(each["name"] for each in question["protected"])] if "protected" in question else []
+    for name in ("increasing", "decreasing"):
+        parts += (
+            [f"{name}={','.join(input_name(question, i) for i in question[name])}"]
+            if question.get(name)
+            else []
+        )
+    for name in ("k", "tolerance", "delta", "eps"):
         value = question.get(name)
         if value is not None and (name != "eps" or asks_chance(question)):
             parts.append(f"{name}={','.join(map(exact, value if isinstance(value, list) else [value]))}")

@@ -1,13 +1,16 @@
 """Describes a counterexample, and where a property fails, in plain words."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import zip_longest
 from math import isfinite
 from typing import Any
 
 from frontends.data.messages import counted
 from verifier.report.wording import figures
 from verifier.report.wording.layout import Entry, Table
-from verifier.results import Counterexample, Failures, Hotspot, Share
+from verifier.report.wording.properties import input_name
+from verifier.results import Counterexample, Failures, Hotspot, Range, Share
 
 _SHOWN = 8  # entries of a counterexample's input, and of its output
 
@@ -26,8 +29,18 @@ def counterexample_facts(found: Counterexample, question: Question) -> list[Entr
         ground = "confirmed for the real function; the file does not show it, as onnxruntime rounds"
     if not all(map(isfinite, (*found.y, *(found.y_prime or ())))):
         claim = "an output is NaN or infinite"
+    elif found.distance is not None:
+        claim = (
+            f"the outputs for this input are {figures.against(found.distance, question['tolerance'])} apart"
+        )
+    elif question["property"] == "equivalence":
+        claim = f"the model gives this input label {found.label}, and the other gives it label {found.label_prime}"
     elif found.x_prime is None:
         claim = "this input is unsafe"
+    elif question["property"] == "monotone":
+        place = next(i for i, (a, b) in enumerate(zip(found.x, found.x_prime, strict=True)) if a != b)
+        way = "falls" if place in question["increasing"] else "rises"
+        claim = f"the output {way} as {input_name(question, place)} rises from x to x'"
     elif k is None:
         claim = f"x gets label {found.label}, and x' gets label {found.label_prime}"
     else:
@@ -58,19 +71,33 @@ def failure_facts(failures: Failures, question: Question) -> list[Entry]:
     return facts
 
 
-def input_name(question: Question, position: int) -> str:
-    return str(question["input_names"][position]) if question["input_names"] else f"input {position}"
+def value_in_words(question: Question, position: int, value: float, figure: str) -> str:
+    """Return the category that an input's value stands for, or else `figure`, which is the value in digits."""
+    categories = question.get("categories", {}).get(str(position))
+    return categories[min(max(round(value), 0), len(categories) - 1)] if categories else figure
+
+
+def end_names(found: Counterexample) -> tuple[str, str]:
+    """Return headings for a counterexample's two sets of outputs."""
+    return ("x", "x'") if found.x_prime is not None else ("model", "other")
 
 
 def hotspot_in_words(spot: Hotspot, question: Question) -> str:
     ranges = (
-        "{} is {} to {}".format(input_name(question, each.input), *figures.span(each.low, each.high))
-        if each.low < each.high
-        else f"{input_name(question, each.input)} is {figures.exact(each.low)}"
-        for each in spot.ranges
+        f"{input_name(question, each.input)} is {_range_in_words(each, question)}" for each in spot.ranges
     )
     mass = f"{figures.share(spot.mass)} of all inputs" if spot.mass else "very few of all inputs"
     return f"{figures.share(spot.share)} of the violations, and {mass}, lie where {' and '.join(ranges)}"
+
+
+def _range_in_words(span: Range, question: Question) -> str:
+    if categories := question.get("categories", {}).get(str(span.input)):
+        return " or ".join(categories[round(span.low) : round(span.high) + 1])
+    return (
+        "{} to {}".format(*figures.span(span.low, span.high))
+        if span.low < span.high
+        else figures.exact(span.low)
+    )
 
 
 def _shares(shares: Sequence[Share], name: Callable[[int], str]) -> str:
@@ -80,9 +107,23 @@ def _shares(shares: Sequence[Share], name: Callable[[int], str]) -> str:
 def _single(found: Counterexample, question: Question) -> Table:
     inputs = found.x if len(found.x) <= _SHOWN else found.x[: _SHOWN // 2]
     outputs = found.y[: 2 * _SHOWN]
-    rows = [[input_name(question, i), figures.near(value, 9)] for i, value in enumerate(inputs)]
-    rows += [[f"output {i}", figures.near(value, 9)] for i, value in enumerate(outputs)]
-    return Table((), rows, note=_cut((len(inputs), len(outputs)), (len(found.x), len(found.y)), "come first"))
+    rows = [
+        [input_name(question, i), value_in_words(question, i, x, figures.near(x, 9))]
+        for i, x in enumerate(inputs)
+    ]
+    note = _cut((len(inputs), len(outputs)), (len(found.x), len(found.y)), "come first")
+    if found.y_prime is None:
+        return Table(
+            (), rows + [[f"output {i}", figures.near(y, 9)] for i, y in enumerate(outputs)], note=note
+        )
+    for i, ends in enumerate(zip_longest(outputs, found.y_prime[: 2 * _SHOWN])):
+        shown = (
+            ["" if end is None else figures.near(end, 9) for end in ends]
+            if None in ends
+            else figures.apart(*ends)
+        )
+        rows.append([f"output {i}", *shown])
+    return Table(["", *end_names(found)], [[*row, row[-1]][:3] for row in rows], note=note)
 
 
 def _pair(
@@ -90,13 +131,18 @@ def _pair(
     results: tuple[Sequence[float], Sequence[float]],
     question: Question,
 ) -> Table:
-    inputs = _most_changed(*ends, question["input_units"])
-    outputs = _most_changed(*results, question["output_units"])
+    inputs = _most_changed(*ends, question.get("input_units"))
+    outputs = _most_changed(*results, question.get("output_units"))
     if "decision" in question and len(outputs) < len(results[0]):
         sign = -1 if question["decision"] == "argmin" else 1
         best = (sorted((-sign * value, i) for i, value in enumerate(y))[:2] for y in results)
         outputs = sorted({i for two in best for _, i in two})
-    rows = [[input_name(question, i), *figures.apart(ends[0][i], ends[1][i])] for i in inputs]
+    rows = []
+    for i in inputs:
+        both = ends[0][i], ends[1][i]
+        rows.append(
+            [input_name(question, i), *map(partial(value_in_words, question, i), both, figures.apart(*both))]
+        )
     rows += [[f"output {i}", *figures.apart(results[0][i], results[1][i])] for i in outputs]
     which = "matter most" if "decision" in question else "differ most"
     cut = _cut((len(inputs), len(outputs)), (len(ends[0]), len(results[0])), which)

@@ -42,6 +42,12 @@ _NOISES = {
     "contrast": "with a change of contrast of up to {delta}",
     "shift": "with a shift, in pixels, of up to {delta}",
 }
+
+
+def _of_inputs(command: str, event: str, worst_case_question: str) -> Wording:
+    return Wording(command=command, event=event, sample="input", worst_case_question=worst_case_question)
+
+
 _UNSAFE = "input is unsafe, as {specification[name]} defines it"
 
 PROPERTIES = {
@@ -66,6 +72,26 @@ PROPERTIES = {
         worst_case_question="is no input unsafe, as {specification[name]} defines it?",
         worst_case_claims=(f"No {_UNSAFE}.", f"Some {_UNSAFE}.", f"It is not known whether any {_UNSAFE}."),
     ),
+    "equivalence": _of_inputs(
+        "equivalence",
+        "the two models give an input outputs more than {tolerance} apart",
+        "do the two models always give outputs within {tolerance} of each other?",
+    ),
+    "agreement": _of_inputs(
+        "equivalence",
+        "the two models give an input different labels",
+        "do the two models always give the same label?",
+    ),
+    "fairness": _of_inputs(
+        "fairness",
+        "another value of {attributes} gives an input another label",
+        "does every input keep its label for every other value of {attributes}?",
+    ),
+    "monotone": _of_inputs(
+        "monotone",
+        "the output {wrong_ways}",
+        "does the output never {never_ways}?",
+    ),
 }
 _CHANCE_CLAIMS = (
     "The chance p that {event} is at most {eps}.",
@@ -75,7 +101,12 @@ _CHANCE_CLAIMS = (
 
 
 def wording_of(question: Mapping[str, Any]) -> Wording:
-    return PROPERTIES[question["property"]]
+    by_label = question["property"] == "equivalence" and "decision" in question
+    return PROPERTIES["agreement" if by_label else question["property"]]
+
+
+def input_name(question: Mapping[str, Any], position: int) -> str:
+    return str(question["input_names"][position]) if question["input_names"] else f"input {position}"
 
 
 def asks_chance(question: Mapping[str, Any]) -> bool:
@@ -104,7 +135,19 @@ def _filled(template: str, question: Mapping[str, Any]) -> str:
     shown = {name: exact(each) if isinstance(each, int | float) else each for name, each in question.items()}
     if "delta" in shown:
         shown |= {name: phrase.format_map(shown) for name, phrase in _perturbations(question).items()}
+    if "protected" in shown:
+        shown["attributes"] = " or ".join(each["name"] for each in question["protected"])
+    if "increasing" in shown:
+        shown |= {"wrong_ways": _wrong_ways(question, "s"), "never_ways": _wrong_ways(question, "")}
     return template.format_map(shown | {"event": wording_of(question).event.format_map(shown)})
+
+
+def _wrong_ways(question: Mapping[str, Any], ending: str) -> str:
+    ways = (("fall", question["increasing"]), ("rise", question["decreasing"]))
+    names = {
+        verb: " or ".join(input_name(question, place) for place in places) for verb, places in ways if places
+    }
+    return ", or ".join(f"{verb}{ending} as {listed} rises" for verb, listed in names.items())
 
 
 def perturbed(question: Mapping[str, Any], what: str, delta: str = "delta") -> str:

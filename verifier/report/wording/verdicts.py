@@ -4,10 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from frontends.data.messages import counted, listed
+from verifier.fairness_results import FairnessResult
 from verifier.report.wording import figures
-from verifier.report.wording.failures import counterexample_facts, failure_facts, input_name
+from verifier.report.wording.failures import counterexample_facts, failure_facts, hotspot_in_words
 from verifier.report.wording.layout import Entry, entries
-from verifier.report.wording.properties import asks_chance, bare_question, uses_norm, wording_of
+from verifier.report.wording.properties import (
+    asks_chance,
+    bare_question,
+    input_name,
+    perturbed,
+    uses_norm,
+    wording_of,
+)
 from verifier.results import ASSUMED, Evidence, Probability, Profile, Result, Stop
 
 NORMS = {"inf": "max norm", "2": "2-norm", "1": "1-norm"}
@@ -34,7 +42,8 @@ def verdict_facts(result: Result) -> list[Entry]:
     question = result.question
     facts: list[Entry] = [("about", subject_in_words(result))]
     facts += [("p", probability_in_words(result))] if asks_chance(question) else []
-    facts += [("question", question_in_words(question)), *setting_facts(question), *model_facts(result.model)]
+    facts += attribute_facts(result) if isinstance(result, FairnessResult) else []
+    facts += [("question", question_in_words(question)), *setting_facts(question), *all_model_facts(result)]
     if result.counterexample:
         facts += counterexample_facts(result.counterexample, question)
     if result.failures:
@@ -73,6 +82,51 @@ def model_facts(model: Mapping[str, Any]) -> list[Entry]:
         ("model", f"{model['name']}, output {', '.join(model['outputs'])}"),
         ("head", head_in_words(model["head"], model["softmax"])),
     ]
+
+
+def all_model_facts(result: Result) -> list[Entry]:
+    if (other := result.question.get("other")) is None:
+        return model_facts(result.model)
+    (_, model), (_, head) = model_facts(other)
+    return [
+        *model_facts(result.model),
+        ("other", model if head == model_facts(result.model)[1][1] else f"{model}; {head}"),
+    ]
+
+
+def attribute_facts(result: FairnessResult) -> list[Entry]:
+    """Describe each protected attribute's own share of unfair inputs, and its groups' favourable rates."""
+    facts: list[Entry] = []
+    for each in result.attributes:
+        lines = []
+        if len(result.question["protected"]) > 1:
+            lines.append(f"by itself it changes the label of a share of {_rate_in_words(each.probability)}")
+            lines += [hotspot_in_words(spot, result.question) for spot in each.hotspots[:1]]
+        lines += [
+            f"{group.group} gets {_favourable(result)} at a rate of {_rate_in_words(group.probability)}"
+            for group in each.groups
+        ]
+        lines += (
+            [f"the lowest rate divided by the highest is {_rate_in_words(each.ratio)}"] if each.ratio else []
+        )
+        if lines and each.evidence == "statistical":
+            lines[-1] += f" (all at {figures.percent(result.question['confidence'])} confidence)"
+        facts += [
+            ("protected", f"{each.name}: {line}") if not i else ("", f"{each.name}: {line}")
+            for i, line in enumerate(lines)
+        ]
+    return facts
+
+
+def _favourable(result: Result) -> str:
+    label, classes = result.question["favourable"], result.question.get("classes")
+    return f"label {label}" + (f" ({classes[label]})" if classes else "")
+
+
+def _rate_in_words(bounds: Probability) -> str:
+    if bounds.lower == bounds.upper:
+        return figures.near(bounds.lower)
+    return f"{figures.below(bounds.lower)} to {figures.above(bounds.upper)}"
 
 
 def head_in_words(head: str, softmax: bool) -> str:
@@ -139,10 +193,16 @@ def setting_facts(question: Mapping[str, Any]) -> list[Entry]:
     if law := question["distribution"]:
         is_cut = question.get("rows", law.get("rows")) != law.get("rows")
         first = f"; the first {question['rows']:,}" if is_cut else ""
-        facts.append(("inputs", law["description"] + wording_of(question).scope + first))
+        near = ""
+        if "delta" in question and wording_of(question).sample == "input":
+            near = f"; {perturbed(question, 'copy', figures.exact(question['delta']))}"
+        facts.append(("inputs", law["description"] + wording_of(question).scope + first + near))
     for side in ("input", "output"):
         if units := question.get(f"{side}_units"):
             facts.append(("units", f"{side}s are divided by {listed([f'{unit:.6g}' for unit in units])}"))
+    for attribute in question.get("protected", ()):
+        if len(places := attribute["inputs"]) > 1:
+            facts.append(("together", listed([input_name(question, i) for i in places])))
     if question.get("fixed"):
         facts.append(("fixed", listed([input_name(question, i) for i in question["fixed"]])))
     return facts

@@ -15,7 +15,7 @@ from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import Boxes
 from verifier.engine.kernels.lowering import lowered
-from verifier.engine.zonotopes import Twin, propagate
+from verifier.engine.zonotopes import Twin, influence_of, propagate
 from verifier.search.bounder import BOX_SECONDS, Bounder, BoxBounds
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.witness import Candidate
@@ -133,8 +133,7 @@ class SlopeBounder(Bounder):
             self._clock.check()
             unstable[:] += nonlinear.sum(axis=1)
             if inputs <= cap:
-                spans = np.abs(argument.generators[:, :inputs]) * nonlinear[:, None]
-                influence[:] += np.nan_to_num(spans / spans.sum(axis=1, keepdims=True)).sum(axis=2)
+                influence[:] += influence_of(argument, nonlinear, inputs)
 
         def narrow(node: Node, argument: Twin, position: int) -> Twin:
             if ranges is None:

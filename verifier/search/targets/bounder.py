@@ -204,16 +204,18 @@ class ValueBounder(Bounder):
         law, group = self._question.law, target.group[clauses]
         own = target.boxes[group].where(law.divisible, target.members[group])  # a face has probability 0
         within = (own.contains(boxes.lower) & own.contains(boxes.upper)).all(axis=1)
-        if not law.even:
+        even = law.divisible & law.even
+        if not np.any(law.even):
             return Interval(1.0 * (within & must), np.ones(len(owner)))
         at = owner[:, None], (target.sides[clauses] + target.size) % (2 * target.size)
         failing = HalfSpaces.of(down(linear.constant[at] + target.bounds.lower[clauses]), linear.slopes[at])
         # The box `centre +- reach` is a little larger than the true one, since its reach is rounded up.
-        ratios = np.where(law.divisible, 2 * boxes.centred()[1] / (boxes.upper - boxes.lower), 1.0)
+        ratios = np.where(even, 2 * boxes.centred()[1] / (boxes.upper - boxes.lower), 1.0)
         excess = np.nan_to_num(ratios.prod(axis=1), nan=1e300) * (
             1 + gamma(4 * ratios.shape[1] + rows.constant.shape[1])
         )
-        most, failed = share_above(rows).min(axis=1) * excess, share_above(failing).sum(axis=1) * excess
+        most = share_above(rows.along(even)).min(axis=1) * excess
+        failed = share_above(failing.along(even)).sum(axis=1) * excess
         least = np.where(must | (failed == 0), 1.0, down(1 - failed).clip(min=0))
         return Interval(least * within, up(most).clip(max=1))
 

@@ -4,9 +4,8 @@ import numpy as np
 
 from domains.rounding import Array
 from domains.zonotope import Zonotope
-from verifier.engine.zonotopes import Twin, propagate
+from verifier.engine.zonotopes import Twin, motionless, propagate
 from verifier.probability.distributions.law import Cells
-from verifier.search.changes import motionless
 from verifier.search.targets.question import Reach
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from frontends.errors import InputError
 from verifier.costs import priced
+from verifier.probability.distributions.points import RowPoints
 from verifier.search.bounder import Finding
 from verifier.search.changes import for_changes
 from verifier.search.input_branching import InputBranching
@@ -20,6 +21,7 @@ from verifier.search.strategies import (
     SAMPLING_ALONE,
     CellBranching,
     Sampling,
+    count_rows,
     sample_alone,
     sample_file,
     schedule,
@@ -44,11 +46,17 @@ def auto(state: ReachState) -> Iterator[None]:
     if question.graph is None:
         yield from sample_file(state)
         return
+    if question.is_a_rate and isinstance(question.law, RowPoints):
+        yield from count_rows(state)
+        return
+    if question.is_a_rate and not question.roots(by_rows=False).part.size:
+        state.partition.clear()
+        yield
     sampling = Sampling(state, can_settle=question.eps > 0 and not needs_proof)
     # Cells bound an unsafe set from both sides. For labels, only a sample can tell that no proof will come.
     samples = not (question.exhaustive or (needs_proof and question.reaching_violates))
     samples |= not question.law.fills_balls  # nothing else looks for a counterexample there
-    if samples:
+    if samples or question.is_a_rate:
         sampling.step()
         yield
     tails = TailProofs(state, sampling, partial(out_of_reach, state))

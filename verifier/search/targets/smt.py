@@ -1,5 +1,7 @@
 """Asks z3 for an input whose outputs lie in an unsafe set."""
 
+from itertools import pairwise
+
 import z3
 from gmpy2 import mpq
 
@@ -9,6 +11,8 @@ from verifier.engine.exact.smt import Encoding, Term
 from verifier.search.question import Question
 from verifier.search.targets.question import Goal
 
+_MOST_VALUES = 1024
+
 
 class TargetEncoding(Encoding):
     def reaching_point(self, question: Question, goal: Goal) -> Array | None:
@@ -16,6 +20,10 @@ class TargetEncoding(Encoding):
         target, inputs = goal.target, self._variables[: self._network.inputs]
         if goal.ball is not None:
             self._solver.add(self._is_close(question, goal.ball.centre))
+        for axis, values in question.law.values.items():
+            if len(values) <= _MOST_VALUES:  # between two neighbours there is no other value
+                for low, high in pairwise(map(self._number, values.tolist())):
+                    self._solver.add(z3.Or(inputs[axis] <= low, inputs[axis] >= high))
         forms = identity(self._network.outputs.shape[1])[1 : 1 + len(inputs)]
         # Scores are linear, so they apply to forms as they do to numbers.
         scores = [self._affine(form) for form in target.scores(forms.T, self._network.outputs.T).T]

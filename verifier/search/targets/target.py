@@ -138,6 +138,19 @@ class Target(Clauses):
         np.maximum.at(depths, places, -self.excess(self.scores(points, outputs), clauses, places).max(axis=1))
         return depths
 
+    def deepest(self, points: Array, outputs: Array) -> tuple[Array, Array, Array | float]:
+        """Return the slack of the tightest inequality in each input's best clause. It is -inf outside all boxes.
+
+        Also return its gradients by the outputs and by the inputs.
+        """
+        places, clauses = self.meeting(Interval.point(points), self.members)
+        excess = self.excess(self.scores(points, outputs), clauses, places)
+        order = np.argsort(-excess.max(axis=1), kind="stable")
+        sides, depths = np.zeros(len(points), int), np.full(len(points), -np.inf)
+        sides[places[order]] = self.sides[clauses, excess.argmax(axis=1)][order]
+        depths[places[order]] = -excess.max(axis=1)[order]
+        return depths, -self.output_weights(sides), -self.input_weights(sides)
+
     def holds(self, points: Array, outputs: Interval) -> Array:
         """Return 1 for each point that is unsafe, 0 if it is safe, and UNKNOWN if the bounds `outputs` allow both."""
         places, clauses = self.meeting(Interval.point(points.astype(np.float64)), self.members)

@@ -9,6 +9,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import (
     Affine,
+    Forest,
     Gather,
     Graph,
     Hinge,
@@ -87,6 +88,7 @@ def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int,
                 node.to_left(gain, jitter(right)[None]),
                 node.to_right(gain, jitter(left)[None]),
             ],
+            Forest: lambda node, gain, size: [node.gathered(gain, size) * jitter(size)],
             **dict.fromkeys((Softmax, Staircase), lambda _, gain, size: [gain * jitter(size)]),
         }
         return dict(graph.backward({len(graph.steps): outputs}, rules, sizes))

@@ -1,0 +1,119 @@
+"""The public function `verify_monotone`, and the values to which it raises each input."""
+
+from typing import Any
+
+import numpy as np
+
+from domains.interval import Interval
+from frontends.data.messages import quoted
+from frontends.errors import InputError
+from frontends.ir import Array
+from frontends.ir.dependence import jumps_with
+from verifier.api.models import as_network
+from verifier.api.rates import Inputs, Rate
+from verifier.api.requests.base import answers
+from verifier.api.requests.relations import MonotoneRequest
+from verifier.engine.thresholds import jumps_of
+from verifier.probability.distributions.law import PairLaw
+from verifier.properties.monotone.question import Monotone, Trend
+from verifier.results import Result
+
+_STEP = 2.0**-20  # of an input's range
+_GRID, _MOST_VALUES = 64, 4096
+_SECOND = "The two outputs are probabilities that add up to 1, so the question is about the second."
+
+
+@answers(MonotoneRequest)
+def verify_monotone(request: MonotoneRequest) -> Result:
+    """Decide whether raising one input never moves an output the wrong way, from all but a share eps of the inputs.
+
+    The input is drawn from `inputs`, or without that from Uniform(0, 1). If `inputs` is Data, it is one of the rows
+    or, with `delta`, near one. Of two outputs that are probabilities, only the second is watched.
+    """
+    rate, network = Rate(request), as_network(request.network, request.inputs)
+    inputs = Inputs(request, network)
+    rising, falling = (
+        inputs.selected(f"--{name}", getattr(request, name)) for name in ("increasing", "decreasing")
+    )
+    for place in (*rising, *falling):
+        if place in rising and place in falling:
+            raise InputError(f"{quoted(inputs.name(place))} is both increasing and decreasing; keep one")
+        if place in network._categories:
+            raise InputError(
+                f"{quoted(inputs.name(place))} holds categories, which have no order; leave it out"
+            )
+    run = network(inputs.pilot[:16]) if network.output_size == 2 else np.zeros((1, 1))
+    is_binary = bool((run >= 0).all() and np.allclose(run.sum(axis=1), 1, atol=2e-3))
+    watched = (1,) if is_binary else tuple(range(network.output_size))
+    asked: dict[str, Any] = {"increasing": rising, "decreasing": falling, "watched": list(watched)}
+
+    def ask() -> Monotone:
+        law = inputs.law()
+        trends = tuple(
+            _trend(inputs, law, place, 1 if place in rising else -1) for place in (*rising, *falling)
+        )
+        asked["trends"] = list(map(_record, trends))
+        return Monotone(network, law, request.eps, trends, watched, exhaustive=request.eps == 0)
+
+    outcome = rate.outcome(inputs, ask)
+    return rate.certified(rate.result(inputs, outcome, asked, [_SECOND] * is_binary), outcome)
+
+
+def _trend(inputs: Inputs, law: PairLaw, place: int, sign: int) -> Trend:
+    """A continuous input of a continuous model takes a tiny step. Any other is raised to each larger value."""
+    graph, (values, is_complete) = inputs.network._graph, inputs.values(place)
+    box = _likely(law.support, inputs.pilot)
+    low, high = float(box.lower[place]), float(box.upper[place])
+    if low == high:
+        raise InputError(
+            f"{quoted(inputs.name(place))} is always {low:g}, so it cannot rise; give inputs in which it varies"
+        )
+    if values is not None and not inputs.is_data:
+        return Trend(place, sign, values=values, is_discrete=is_complete)
+    is_whole = values is not None and not law.moving[place] and bool((values == np.rint(values)).all())
+    if graph is not None and not is_whole and not jumps_with(graph, np.arange(graph.input_size) == place):
+        step = _STEP * (high - low)
+        return Trend(place, sign, step, float(law.support.upper[place]) + step * inputs.is_data)
+    jumps = None if graph is None else jumps_of(graph, box).get(place)
+    grid = np.linspace(low, high, 1 + _GRID)
+    if values is not None and is_whole:
+        grid = np.append(
+            _thinned(values, 4 * _GRID), [] if jumps is None else _after(values, jumps.places.upper)
+        )
+    elif jumps is not None:  # one value for each step of the trees, as far from its edges as can be
+        edges = np.unique([low, *jumps.places.upper.clip(low, high), high])
+        grid = np.concatenate([grid[:: 1 if not jumps.is_sharp else _GRID], edges[:-1] / 2 + edges[1:] / 2])
+    return Trend(place, sign, values=_thinned(np.unique(grid), _MOST_VALUES))
+
+
+def _likely(support: Interval, pilot: Array) -> Interval:
+    """Return the support, with each infinite end moved to a little beyond the pilot sample."""
+    seen = Interval(pilot.min(axis=0), pilot.max(axis=0))
+    lower = np.where(np.isfinite(support.lower), support.lower, 1.25 * seen.lower - seen.upper / 4)
+    return Interval(
+        lower, np.where(np.isfinite(support.upper), support.upper, 1.25 * seen.upper - seen.lower / 4)
+    )
+
+
+def _after(values: Array, places: Array) -> Array:
+    return np.asarray(values.take(np.searchsorted(values, places), mode="clip"))
+
+
+def _thinned(values: Array, most: int) -> Array:
+    return np.asarray(values[np.unique(np.linspace(0, len(values) - 1, most).astype(int))])
+
+
+def _record(trend: Trend) -> dict[str, Any]:
+    if not trend.step:
+        return {
+            "input": trend.input,
+            "sign": trend.sign,
+            "values": trend.values.tolist(),
+            "discrete": trend.is_discrete,
+        }
+    return {
+        "input": trend.input,
+        "sign": trend.sign,
+        "step": trend.step,
+        "top": trend.top if trend.top < np.inf else None,
+    }
