@@ -9,12 +9,11 @@ from verifier.engine.kernels.folding import (
     DIFFERENCE_ERROR,
     DIFFERENCE_SIZE,
     ERROR,
-    LOW,
+    GAP,
     LOWER,
     SPREAD,
     STEP_ERROR,
     UPPER,
-    UPPER_SLOPE,
     VALUE_ERROR,
     VALUE_SIZE,
     Packed,
@@ -115,7 +114,7 @@ def _write_lower_bounds(
         for axis in range(inputs):
             slopes[side, axis] = -sides[1 + axis, lane] * symbols[1 + axis, SPREAD]
         for symbol in range(1 + inputs, count):
-            gap = abs(sides[symbol, lane]) * symbols[symbol, UPPER_SLOPE] * -symbols[symbol, LOW]
+            gap = abs(sides[symbol, lane]) * symbols[symbol, GAP]
             for axis in range(inputs):
                 influence[side, axis] += gap * state.pulls[symbol, axis]
 

@@ -24,6 +24,7 @@ class Packed(NamedTuple):
     layout: Array  # (layer, 4): its first row, its first source, and how many sources and neurons it has
     slack: float
     noise: Array  # like `sizes`, for a runtime's rounding. It has no rows for the real function.
+    twins: Array  # (layer, neuron): as `Layer.twins`, or -1
 
     @classmethod
     def of(cls, layers: list[Layer], inputs: int) -> "Packed":
@@ -36,12 +37,16 @@ class Packed(NamedTuple):
         shapes = [(layer.first, len(layer.weights), len(layer.bias)) for layer in layers]
         neurons = inputs + sum(len(layer.bias) for layer in layers[:-1])
         noise = [layer.noise for layer in layers if layer.noise is not None]
+        twins = np.full((len(layers), width), -1, np.int64)
+        for row, layer in zip(twins, layers, strict=True):
+            row[: len(layer.bias)] = -1 if layer.twins is None else layer.twins
         return cls(
             stacked([np.vstack([layer.weights, layer.bias]) for layer in layers]),
             stacked([np.vstack([layer.sizes, layer.bias_sizes]) for layer in layers]),
             np.column_stack([starts, shapes]).astype(np.int64),
             max(layer.slack for layer in layers) + gamma(4 * neurons + 16),
             stacked(noise) if noise else np.zeros((0, width)),
+            twins,
         )
 
     def scratch(self, inputs: int, most_unstable: int) -> "State":
@@ -53,11 +58,12 @@ class Packed(NamedTuple):
             errors=np.empty((neurons, 2)),
             symbol_of=np.empty(neurons, dtype=np.int64),
             terms=np.empty(neurons, dtype=np.int64),
-            symbols=np.empty((symbols, 9)),
+            spans=np.empty((neurons, 2)),
+            symbols=np.empty((symbols, 11)),
             arguments=np.empty((symbols, symbols)),
             steps=np.empty((symbols, symbols)),
             sums=np.empty((symbols, width)),
-            ranges=np.empty((8, width)),
+            ranges=np.empty((10, width)),
             open_=np.empty(width, dtype=np.int64),
             active=np.empty(neurons + 3, dtype=np.int64),
             sides=np.empty((symbols + 2, 2 * width)),
@@ -92,6 +98,7 @@ class State(NamedTuple):
     errors: Array  # (neuron, 2): its errors in value and difference, with the slack for its next use
     symbol_of: Array  # the neuron's own symbol, or OFF, or ON
     terms: Array  # how many symbols its form has
+    spans: Array  # (neuron, 2): the range of each ReLU's argument
     symbols: Array  # (symbol, column): see the column names below
     arguments: Array  # (symbol, symbol): the form of an unstable ReLU's argument
     steps: Array  # (symbol, symbol): the zonotope of each symbol's difference
@@ -107,9 +114,10 @@ class State(NamedTuple):
 
 OFF, ON = -1, 0
 # Columns of `symbols`: its range, the size of it and of its difference, and for a ReLU its linear bounds.
-MIDDLE, SPREAD, SIZE, STEP_SIZE, UPPER_SLOPE, LOWER_SLOPE, LOW, ERROR, STEP_ERROR = range(9)
+MIDDLE, SPREAD, SIZE, STEP_SIZE, UPPER_SLOPE, LOWER_SLOPE, LOW, HIGH, GAP, ERROR, STEP_ERROR = range(11)
 # Rows of `ranges`.
 LOWER, UPPER, VALUE_SIZE, DIFFERENCE_SIZE, VALUE_ERROR, DIFFERENCE_ERROR, CENTRE, REACH = range(8)
+TWIN_LOWER, TWIN_UPPER = 8, 9  # the range of the twin's argument, which is 0 for a plain ReLU
 
 
 @compiled
@@ -235,3 +243,16 @@ def keep_on(i: int, neuron: int, count: int, slack: float, state: State) -> None
     state.errors[neuron, 1] = ranges[DIFFERENCE_ERROR, i] + slack * ranges[DIFFERENCE_SIZE, i]
     for symbol in range(count):
         state.forms[neuron, symbol] = state.sums[symbol, i]
+
+
+@compiled
+def is_off(i: int, state: State) -> bool:
+    """Whether ReLU i of this layer is off throughout the box, and so is its twin."""
+    top = state.ranges[TWIN_UPPER, i]
+    return bool(top <= 0 and state.ranges[UPPER, i] <= -top)
+
+
+@compiled
+def is_on(i: int, state: State) -> bool:
+    bottom = state.ranges[TWIN_LOWER, i]
+    return bool(bottom >= 0 and state.ranges[LOWER, i] >= -bottom)

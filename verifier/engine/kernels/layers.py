@@ -36,6 +36,8 @@ class Layer:
     slack: float
     noise: Array | None = None
     """A runtime's rounding adds at most `|h[first : first + len(weights)]| @ noise[:-1] + noise[-1]` to the sums."""
+    twins: Array | None = None
+    """If given, a sum d gives not relu(d) but relu(a + d) - relu(a), where a is the argument of this entry of h."""
 
 
 class Differences(NamedTuple):
@@ -97,6 +99,7 @@ class _UnstableRelu(NamedTuple):
     low: float
     high: float
     pull: Array
+    has_twin: bool = False
 
 
 class _Folded:
@@ -109,30 +112,40 @@ class _Folded:
         self.middle, self._spread = np.zeros((2, self.width))
         self.middle[: 1 + inputs], self._spread[1 : 1 + inputs] = (1, *centre), reach
         self.unstable: list[_UnstableRelu] = []
+        spans = [(0.0, 0.0)] * inputs
         for layer in layers[:-1]:
             ranges = [
                 (form, self.substituted(-form)[0], self.substituted(form)[0]) for form in self._affine(layer)
             ]
-            for form, below, above in ranges:
+            has_twin = layer.twins is not None
+            for place, (form, below, above) in enumerate(ranges):
                 low, high = -self.highest(-form, below), self.highest(form, above)
-                if high <= 0 or low >= 0:
-                    self._forms.append(form * (high > 0))
+                bottom, top = (0.0, 0.0) if layer.twins is None else spans[layer.twins[place]]
+                spans.append((low, high))
+                if (is_off := max(top, top + high) <= 0) or min(bottom, bottom + low) >= 0:
+                    self._forms.append(form * (not is_off))
                     continue
-                symbol = 1 + inputs + len(self.unstable)
+                symbol, low, high = 1 + inputs + len(self.unstable), min(low, 0.0), max(high, 1e-300)
                 pull = (np.abs(below) + np.abs(above))[1 : 1 + inputs] * reach
-                self.unstable.append(_UnstableRelu(form, low, high, pull / (pull.sum() or 1)))
+                self.unstable.append(_UnstableRelu(form, low, high, pull / (pull.sum() or 1), has_twin))
                 self._forms.append(np.eye(self.width)[symbol])
-                self.middle[symbol] = self._spread[symbol] = high / 2
+                self.middle[symbol], self._spread[symbol] = (
+                    (high + has_twin * low) / 2,
+                    (high - has_twin * low) / 2,
+                )
         self.outputs = self._affine(layers[-1])
 
     def substituted(self, form: Array) -> tuple[Array, Array]:
         """Back-substitute `form` to a linear upper bound in the inputs. Also return each input's branching score."""
         form, influence = form.copy(), np.zeros(self._inputs)
-        for symbol, (argument, low, high, pull) in reversed(list(enumerate(self.unstable, 1 + self._inputs))):
+        for symbol, relu in reversed(list(enumerate(self.unstable, 1 + self._inputs))):
+            argument, low, high, pull, has_twin = relu
             weight, form[symbol] = form[symbol], 0
-            influence += abs(weight) * high * -low / (high - low) * pull
+            influence += abs(weight) * (max(high, -low) if has_twin else high * -low / (high - low)) * pull
             if weight > 0:  # relu(s) <= (s - low) high / (high - low)
                 form += weight * high / (high - low) * (argument - low * np.eye(self.width)[0])
+            elif has_twin:  # the change >= min(s, 0) >= (s - high) low / (low - high)
+                form += weight * low / (low - high) * (argument - high * np.eye(self.width)[0])
             elif high > -low:  # relu(s) >= s, or else relu(s) >= 0
                 form += weight * argument
         return form, influence

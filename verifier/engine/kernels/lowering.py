@@ -1,13 +1,14 @@
 """Turns a small ReLU-only graph into the dense layers that the compiled kernels read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from domains.rounding import TINY, Array, gamma, padded
-from frontends.ir import Affine, Convolution, Graph, Hinge, Rounding, Scale
+from frontends.ir import Affine, Convolution, Diagonal, Gather, Graph, Hinge, Rounding, Scale
 from frontends.ir.rectify import relu_count
+from frontends.ir.twins import Twins
 from verifier.engine.kernels.layers import LARGEST, Layer
 
 _MOST_NEURONS = 4096
@@ -77,10 +78,13 @@ def _weights(graph: Graph) -> int:
     return max((rows + len(last)) * widest, largest)
 
 
-def lowered(graph: Graph, *, with_noise: bool = False) -> list[Layer]:
+def lowered(
+    graph: Graph, *, with_noise: bool = False, twins: Mapping[int, Twins] | None = None
+) -> list[Layer]:
     """Return one dense layer for each ReLU node and one for the output, multiplying out the linear steps between.
 
-    A graph with `Rounding` nodes is refused unless `with_noise` says that the caller allows for `Layer.noise`.
+    A graph with `Rounding` nodes is refused unless `with_noise` says that the caller allows for `Layer.noise`. A
+    layer that has `twins` becomes one of differences from them.
     """
     rounds = with_noise and any(isinstance(step.node, Rounding) for step in graph.steps)
     layers: list[Layer] = []
@@ -92,13 +96,24 @@ def lowered(graph: Graph, *, with_noise: bool = False) -> list[Layer]:
         noise = np.zeros((size + 1, size)) if rounds else None
         return _Form(neurons - size, np.eye(size + 1, size), np.eye(size + 1, size), 0.0, noise)
 
-    def emit(form: _Form) -> None:
+    def emit(form: _Form, twinned: Array | None = None) -> None:
         first, table, sizes, slack, noise = form
-        layers.append(Layer(first, table[:-1], sizes[:-1], table[-1], sizes[-1], slack, noise))
+        layers.append(Layer(first, table[:-1], sizes[:-1], table[-1], sizes[-1], slack, noise, twinned))
+
+    numbers = {step.node: number for number, step in enumerate(graph.steps, 1)}
+    sides: dict[int, tuple[_Form, _Form]] = {}  # the argument and the result of each plain layer
 
     def relu(node: Hinge, source: _Form) -> _Form:
-        emit(source)
-        return fresh(node.size)
+        if (twin := (twins or {}).get(numbers[node])) is None:
+            emit(source)
+            sides[numbers[node]] = source, (result := fresh(node.size))
+            return result
+        (argument, result), pick = sides[twin.value], Gather.of(twin.neurons)
+        one, zero = Diagonal(np.ones(node.size)), np.zeros(node.size)
+        emit(
+            _affine(Affine((one, pick.map(np.negative)), zero), source, argument), result.first + twin.neurons
+        )
+        return _affine(Affine((one, pick), zero), fresh(node.size), result)
 
     rules: dict[type, Callable[..., _Form]] = {Affine: _affine, Scale: _scale, Hinge: relu}
     with np.errstate(all="ignore"):

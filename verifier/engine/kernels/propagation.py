@@ -15,16 +15,20 @@ from verifier.engine.kernels.folding import (
     OFF,
     STEP_ERROR,
     STEP_SIZE,
+    TWIN_LOWER,
+    TWIN_UPPER,
     UPPER,
     Packed,
     State,
     bound_forms,
     fold_layer,
+    is_off,
+    is_on,
     keep_on,
     name_inputs,
     name_symbol,
 )
-from verifier.engine.kernels.substitution import relax, tighten
+from verifier.engine.kernels.substitution import relax, relax_change, tighten
 
 VALUES_ONLY = -1
 """Stands in place of a norm, where the changes between two points are not wanted."""
@@ -38,7 +42,7 @@ def propagate(
 
     Return (number of variables, multiply-adds used). The first is -1 if there are too many, or a value is too large.
     """
-    weights, sizes, layout, slack, noise = network
+    weights, sizes, layout, slack, noise, twins = network
     inputs = neurons = len(centre)
     count, work = name_inputs(centre, reach, scales, slack, state), 0
     state.influence[:] = 0.0
@@ -56,8 +60,12 @@ def propagate(
         if not bound_forms(width, count, slack, state):
             count = -1
         elif layer < len(layout) - 1:
+            for i in range(width):
+                twin = twins[layer, i]
+                state.ranges[TWIN_LOWER, i] = state.spans[twin, 0] if twin >= 0 else 0.0
+                state.ranges[TWIN_UPPER, i] = state.spans[twin, 1] if twin >= 0 else 0.0
             work += tighten(width, count, inputs, slack, state)
-            count = _rectify(width, count, neurons, inputs, slack, norm, state)
+            count = _rectify(width, count, neurons, inputs, slack, norm, twins[layer, 0] >= 0, state)
             if rounds and count > 0:
                 drifting = keep_drift(width, neurons, drifting, slack, state)
             neurons += width
@@ -65,18 +73,27 @@ def propagate(
 
 
 @compiled
-def _rectify(width: int, count: int, neurons: int, inputs: int, slack: float, norm: int, state: State) -> int:
+def _rectify(
+    width: int, count: int, neurons: int, inputs: int, slack: float, norm: int, has_twins: bool, state: State
+) -> int:
     """Apply a layer's ReLUs, adding a variable for each unstable one. Return the variable count, or -1 if too many."""
     ranges, symbols, steps = state.ranges, state.symbols, state.steps
     fresh = count
     for i in range(width):
         neuron, low, high = neurons + i, ranges[LOWER, i], ranges[UPPER, i]
-        if high <= 0:
+        state.spans[neuron, 0], state.spans[neuron, 1] = low, high
+        if is_off(i, state):
             state.symbol_of[neuron] = OFF
-        elif low >= 0:
+        elif is_on(i, state):
             keep_on(i, neuron, count, slack, state)
-        elif fresh == len(symbols):
+        elif fresh == len(symbols) or (has_twins and norm != VALUES_ONLY):
             return -1
+        elif has_twins:
+            relax_change(i, fresh, count, slack, state)
+            low, high = ranges[LOWER, i], ranges[UPPER, i]
+            spread = (1 + slack) * 0.5 * (high - low) + TINY
+            name_symbol(neuron, fresh, 0.5 * (low + high), spread, 2 * spread, 0.0, slack, state)
+            fresh += 1
         else:
             relax(i, fresh, count, slack, state)
             half, step_size = 0.5 * high + TINY, 0.0

@@ -4,6 +4,8 @@ from domains.rounding import TINY
 from verifier.engine.kernels.compiler import HUGE, compiled
 from verifier.engine.kernels.folding import (
     ERROR,
+    GAP,
+    HIGH,
     LOW,
     LOWER,
     LOWER_SLOPE,
@@ -15,6 +17,8 @@ from verifier.engine.kernels.folding import (
     VALUE_SIZE,
     VECTOR,
     State,
+    is_off,
+    is_on,
 )
 
 
@@ -30,6 +34,22 @@ def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
     symbols[fresh, UPPER_SLOPE] = (1 + slack) * high / (high - low) + TINY
     symbols[fresh, LOWER_SLOPE] = 1.0 if high > -low else 0.0
     symbols[fresh, LOW], symbols[fresh, ERROR] = low, in_value - slack * low
+    symbols[fresh, HIGH], symbols[fresh, GAP] = 0.0, symbols[fresh, UPPER_SLOPE] * -low
+
+
+@compiled
+def relax_change(i: int, fresh: int, count: int, slack: float, state: State) -> None:
+    """As `relax`, for a neuron that is relu(a + d) - relu(a), given its argument d. That lies between 0 and d.
+
+    So it is below the chord of max(d, 0) and above that of min(d, 0). The range of d is widened to hold 0.
+    """
+    ranges, symbols = state.ranges, state.symbols
+    low, high = min(ranges[LOWER, i], -TINY), max(ranges[UPPER, i], TINY)
+    ranges[LOWER, i], ranges[UPPER, i] = low, high
+    relax(i, fresh, count, slack, state)
+    symbols[fresh, LOWER_SLOPE] = (1 + slack) * -low / (high - low) + TINY
+    symbols[fresh, HIGH], symbols[fresh, GAP] = high, max(high, -low)
+    symbols[fresh, ERROR] += slack * high
 
 
 @compiled
@@ -41,7 +61,7 @@ def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> 
     ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
     pulls, opened = state.pulls, 0
     for i in range(width):
-        if ranges[LOWER, i] < 0 < ranges[UPPER, i]:
+        if not (is_off(i, state) or is_on(i, state)):
             open_[opened] = i
             opened += 1
     work, extra, fresh = substitute(opened, count, inputs, slack, state), count, count
@@ -51,7 +71,7 @@ def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> 
             ranges[UPPER, i] = above
         if -HUGE < below < -ranges[LOWER, i]:
             ranges[LOWER, i] = -below
-        if ranges[LOWER, i] < 0 < ranges[UPPER, i] and fresh < len(pulls):
+        if not (is_off(i, state) or is_on(i, state)) and fresh < len(pulls):
             total = TINY
             for s in range(1, 1 + inputs):
                 total += (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, SPREAD]
@@ -79,11 +99,11 @@ def substitute(opened: int, count: int, inputs: int, slack: float, state: State)
         sides[extra, 2 * o] = sides[extra, 2 * o + 1] = error
     for symbol in range(count - 1, inputs, -1):
         upper, lower = symbols[symbol, UPPER_SLOPE], symbols[symbol, LOWER_SLOPE]
-        depth, error = -symbols[symbol, LOW], symbols[symbol, ERROR]
+        depth, height, error = -symbols[symbol, LOW], symbols[symbol, HIGH], symbols[symbol, ERROR]
         for lane in range(lanes):
             rising, falling = max(sides[symbol, lane], 0.0) * upper, min(sides[symbol, lane], 0.0) * lower
             sides[factor, lane] = rising + falling
-            sides[extra, lane] += rising * depth + (rising - falling) * error
+            sides[extra, lane] += rising * depth - falling * height + (rising - falling) * error
         for earlier in range(symbol):
             coefficient = state.arguments[symbol, earlier]
             if coefficient != 0:

@@ -9,9 +9,10 @@ import numpy as np
 from domains.half_spaces import HalfSpaces, blend, remainder, share_above
 from domains.interval import Interval
 from domains.rounding import UNIT, Array, down, gamma, padded, up
-from frontends.ir import Affine, Graph, Hinge, Scale
+from frontends.ir import Affine, Graph, Hinge, Product, Rounding, Scale, Smooth, Staircase
 from frontends.ir.duplicates import sparsified, without_twins
 from frontends.ir.rectify import relu_count
+from frontends.ir.twins import Twins, twins_in, with_twins
 from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import Boxes
@@ -22,6 +23,7 @@ from verifier.engine.kernels.lowering import lowered
 from verifier.probability.distributions.parameters import blocks
 from verifier.probability.distributions.points import RowPoints
 from verifier.search.bounder import BOX_SECONDS, Bounder, BoxBounds
+from verifier.search.question import WHOLE
 from verifier.search.targets.question import Reach
 from verifier.search.targets.target import Target
 from verifier.search.witness import Candidate
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 _KEPT_KERNELS = 32
 _ROUNDS = 8  # of gradient ascent on each bound
 _SLOPE_WEIGHT = 0.05
+_PROBES = 16
+_TUNED = (Smooth, Staircase, Product)
 _PLAIN, _WORTH_MERGING = (Affine, Scale, Hinge), 0.75
 
 
@@ -51,19 +55,58 @@ class ValueBounder(Bounder):
         _ = self._kernel_of
 
     @cached_property
-    def _kernel_of(self) -> Callable[[Target], "Kernel"]:
+    def _kernel_of(self) -> Callable[[Target, bool], "Kernel"]:
+        """Returns the kernel for an unsafe set, with or without twins."""
         graph = self._rectified
         assert graph is not None
 
-        def load() -> Callable[[Target], "Kernel"]:
+        def load() -> Callable[[Target, bool], "Kernel"]:
             from verifier.engine.kernels.bounds import Kernel
 
+            def kernel(target: Target, twinned: bool) -> Kernel:
+                layers = lowered(target.after(graph), with_noise=True, twins=self._twins if twinned else None)
+                return Kernel(layers, graph.input_size)
+
             Kernel(lowered(Graph((1,))), 1).lower_bounds(*np.zeros((2, 0, 1)))  # compiles, or loads the cache
-            return lru_cache(_KEPT_KERNELS)(
-                lambda target: Kernel(lowered(target.after(graph), with_noise=True), graph.input_size)
-            )
+            return lru_cache(_KEPT_KERNELS)(kernel)
 
         return self.workers.compiled(load)
+
+    @cached_property
+    def _twins(self) -> dict[int, Twins]:
+        """The layers of a product network that are like an earlier one."""
+        question, graph = self._question, self.with_relus
+        if not question.network._copies or any(isinstance(step.node, Rounding) for step in graph.steps):
+            return {}
+        return twins_in(graph, question.typical_inputs())
+
+    @cached_property
+    def _with_twins(self) -> Graph:
+        return with_twins(self.with_relus, self._twins)
+
+    @cached_property
+    def _uses_twins(self) -> bool:
+        """Whether differences from twins give narrower bounds than plain ones do, on some boxes like the search's."""
+        if not self._twins:
+            return False
+        question, law = self._question, self._question.law
+        points = question.typical_inputs()[-_PROBES if self._compiles else -1 :]
+        widths = np.where(
+            np.isfinite(law.support.magnitude), law.support.upper - law.support.lower, np.ptp(points, axis=0)
+        )
+        reach = question.longest * question.step_scales if law.around_rows else widths / 8
+        boxes = Interval(points - reach, points + reach).meet(law.support)
+        bound, logs = self._by_kernel if self._compiles else self._by_crown, np.zeros(2)
+        for target, places in question.targets(boxes, np.full(len(boxes), WHOLE)):
+            for twinned in (False, True):
+                least = bound(target, boxes[places], twinned)[0].least
+                logs[int(twinned)] += (
+                    np.log(1e-9 - least.reshape(len(places), 2, -1).sum(axis=1))
+                    .clip(max=700)
+                    .mean(axis=1)
+                    .sum()
+                )
+        return bool(logs[1] < logs[0] - 0.2 * len(boxes))
 
     def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
         question, count = self._question, len(boxes)
@@ -85,7 +128,9 @@ class ValueBounder(Bounder):
             for target, places in _in_blocks(question.targets(boxes, parts), boxes.lower.shape[1]):
                 for chosen, compiled in self._batches(boxes[places]):
                     some = boxes[places[chosen]]
-                    linear, crown, cost = (self._by_kernel if compiled else self._by_crown)(target, some)
+                    linear, crown, cost = (self._by_kernel if compiled else self._by_crown)(
+                        target, some, self._uses_twins
+                    )
                     seconds += cost + self._fill(found, points, places[chosen], target, some, linear, crown)
         found.safe[question.out_of_reach(boxes, parts)] = True
         assert found.urgency is not None
@@ -104,13 +149,22 @@ class ValueBounder(Bounder):
         unstable = np.zeros(len(points), int)
         return BoxBounds(values == 0, unstable, none, points, candidates, seconds, share=share)
 
-    def _by_kernel(self, target: Target, boxes: Interval) -> tuple[OutputBounds, Crown | None, float]:
-        linear, operations = self._kernel_of(target).lower_bounds(*boxes.centred())
+    def _by_kernel(
+        self, target: Target, boxes: Interval, twinned: bool
+    ) -> tuple[OutputBounds, Crown | None, float]:
+        linear, operations = self._kernel_of(target, twinned).lower_bounds(*boxes.centred())
         return linear, None, priced(bound_multiply_adds=operations)
 
-    def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, Crown | None, float]:
-        crown, seconds = _built(target.after(self.with_relus), boxes)
-        return output_bounds(crown), crown, seconds + 2 * len(boxes) * target.size * crown.form_seconds
+    def _by_crown(
+        self, target: Target, boxes: Interval, twinned: bool
+    ) -> tuple[OutputBounds, Crown | None, float]:
+        crown, seconds = _built(target.after(self._with_twins if twinned else self.with_relus), boxes)
+        tunable = (
+            crown
+            if crown.unstable_count or any(isinstance(s.node, _TUNED) for s in crown.graph.steps)
+            else None
+        )
+        return output_bounds(crown), tunable, seconds + 2 * len(boxes) * target.size * crown.form_seconds
 
     def _fill(
         self,
