@@ -103,13 +103,14 @@ def _favoured(question: Fairness, attribute: Attribute, group: str, label: int |
 
 class _Briefly(Supervisor):
     def ends(self, state: State) -> bool:
-        return state.spent > _PROVING_SECONDS and state.settings.width == _WIDTH
+        return state.spent > _PROVING_SECONDS
 
 
 def _proved(question: Question, settings: Settings, clock: Clock) -> Probability:
-    width = settings.width if settings.width < 1 else _WIDTH
+    """Bound a probability as narrowly as the user has asked, or else as well as a little work can."""
+    width, supervisor = (settings.width, Supervisor()) if settings.width < 1 else (_WIDTH, _Briefly())
     quiet = replace(settings, width=width, method="auto", diagnose=False, counterexamples=0, progress=None)
-    return search(question, quiet, clock.part(clock.remaining / 2), _Briefly()).reached.probability
+    return search(question, quiet, clock.part(clock.remaining / 2), supervisor).reached.probability
 
 
 def _ratio(groups: Sequence[GroupRate]) -> Probability | None:
