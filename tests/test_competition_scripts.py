@@ -61,14 +61,33 @@ def test_a_proof_about_a_named_network():
     assert run(2, 2.5, "[('f', 'my net.onnx')]", "116.0\r")[0] == "unsat\n"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "verdict"),
+    [
+        ("[('f', 'my net.onnx'), ('g', 'triple.onnx')]", "unsat"),
+        ("[('g', 'triple.onnx'), ('f', 'my net.onnx')]", "unsat"),
+        ("[('g', 'my net.onnx'), ('f', 'triple.onnx')]", "sat"),
+    ],
+)
+def test_two_networks_are_matched_by_name(model, verdict):
+    Path("triple.onnx.gz").write_bytes(gzip.compress(chain(([[3]], [0])).SerializeToString()))
+    Path("p.vnnlib").write_text(
+        f"""{HEADS[2]} (declare-network g (isomorphic-to f) (declare-input A real [1]) (declare-output B real []))
+        (assert (<= 1.0 X[0,0] 2.0)) (assert (== X[0,0] A[0])) (assert (>= Y B))"""
+    )
+    assert script("run_instance.sh", "v1", "test", model, "p.vnnlib", "out.txt", "60").returncode == 0
+    assert Path("out.txt").read_text().split()[0] == verdict
+
+
 @pytest.mark.parametrize(
     ("changes", "says"),
     [
-        ({"model": "[('f', 'my net.onnx'), ('g', 'my net.onnx')]"}, "several networks"),
+        ({"model": "[('f', 'my net.onnx'), ('g', 'my net.onnx')]"}, "p.vnnlib.gz declares f;"),
         ({"least": "(* Y Y)"}, "not linear"),
         ({"seconds": "soon"}, "time limit"),
     ],
-    ids=["two networks", "a product", "no time"],
+    ids=["an undeclared network", "a product", "no time"],
 )
 def test_a_refusal_replaces_the_last_instances_verdict(changes, says):
     result, messages = run(2, **{"least": 2.5} | changes)

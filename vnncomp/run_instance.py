@@ -6,7 +6,7 @@ from math import isfinite
 from pathlib import Path
 
 from frontends.errors import InputError
-from frontends.vnnlib.instances import model_path
+from frontends.vnnlib.instances import model_paths
 from verifier.cli import main
 from verifier.cli.status import Status
 
@@ -19,7 +19,8 @@ def run(model: str, specification: str, result_file: str, seconds: str) -> None:
     result = Path(result_file)
     result.unlink(missing_ok=True)  # the harness uses one name for all instances
     try:
-        files = _stored(model_path(model)), _stored(specification)
+        first, *others = map(_stored, model_paths(model, _stored(specification)))
+        files = first, _stored(specification), *(f"--other={path}" for path in others)
         status = main(["spec", *files, f"--timeout={_search_time(seconds)}", f"--result-file={result}"])
     except InputError as error:
         print(f"run_instance.sh: {error}", file=sys.stderr)

@@ -58,6 +58,6 @@ class Specification:
     def name_of(self, variable: Variable) -> str:
         """Return what the file calls a variable, for messages."""
         for tensor in self.tensors:
-            if tensor.side == variable.side and 0 <= variable.position - tensor.start < tensor.size:
-                return tensor.entry_at(variable.position)
+            if tensor.side == variable.side and variable.position in tensor.positions:
+                return tensor.entry(tensor.positions.index(variable.position))
         return str(variable)

@@ -7,8 +7,9 @@ from typing import Literal
 from frontends.data.messages import quoted
 from frontends.errors import InputError
 from frontends.vnnlib.formula import Variable
+from frontends.vnnlib.networks import LAYOUT
 from frontends.vnnlib.syntax import Form, LineError, subscripted
-from frontends.vnnlib.tensors import LAYOUT, Tensor, several_networks
+from frontends.vnnlib.tensors import Tensor
 
 _SCALAR = re.compile(r"([XY])_(0|[1-9]\d{0,8})", re.ASCII)
 
@@ -59,8 +60,6 @@ class Entries:
         self._tensors = {tensor.name: tensor for tensor in tensors}
 
     def declare(self, form: Form) -> None:
-        if form.operator == "declare-network":
-            raise several_networks(form.line)
         raise LineError(form.line, f"expected (assert (FORMULA)); {LAYOUT}")
 
     def variable(self, token: str, line: int) -> Variable | None:
@@ -68,15 +67,12 @@ class Entries:
         if (tensor := self._tensors.get(name)) is None:
             return None
         if (position := tensor.position_of(indices or ())) is None:
-            first, last = tensor.entry_at(tensor.start), tensor.entry_at(tensor.start + tensor.size - 1)
+            first, last = tensor.entry(0), tensor.entry(tensor.size - 1)
             entries = first if first == last else f"{first} to {last}"
             raise LineError(
                 line, f"{quoted(token)} is no entry of a tensor of shape {list(tensor.shape)}; use {entries}"
             )
         return Variable(tensor.side, position)
-
-    def size(self, side: Literal["X", "Y"]) -> int:
-        return max(tensor.start + tensor.size for tensor in self._tensors.values() if tensor.side == side)
 
 
 Names = Scalars | Entries

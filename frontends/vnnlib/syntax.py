@@ -37,8 +37,8 @@ class Form:
         return self.items[1:]
 
 
-def forms(lines: Iterable[str]) -> Iterator[Form]:
-    """Yield the top-level S-expressions of these lines, one at a time.
+def forms(lines: Iterable[str], until: str = "") -> Iterator[Form]:
+    """Yield the top-level S-expressions of these lines, one at a time, and stop before one with the operator `until`.
 
     A word and the square brackets after it are one item, however they are spaced. So is a string, with its quotes.
     """
@@ -58,6 +58,8 @@ def forms(lines: Iterable[str]) -> Iterator[Form]:
                 )
             elif token != ")":
                 _add_word(unclosed[-1].items, token)
+                if until and unclosed[0].operator == until:
+                    return
             elif len(unclosed) > 1:
                 closed = unclosed.pop()
                 unclosed[-1].items.append(closed)

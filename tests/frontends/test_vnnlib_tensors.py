@@ -121,8 +121,11 @@ def test_a_region_needs_only_its_inputs_to_fit(tmp_path, small):
         (VERSION, "expected .declare-network"),
         (query(X + Y).replace("2.0", "3.0"), "line 1: cannot read this version"),
         (query(X + Y).removeprefix(VERSION), "does not begin with its version"),
-        (query(X + Y, f"(declare-network g (isomorphic-to f) {A}{S})"), "line 3: .* several networks"),
-        (query(f"(equal-to g){X}{Y}"), "several networks"),
+        (
+            query(X + Y, f"(declare-network g (isomorphic-to f) {A}{S})"),
+            "line 3: .* only `verify spec` takes two",
+        ),
+        (query(f"(equal-to g){X}{Y}"), "must name an earlier network"),
         (query(X), "no output"),
         (query(Y), "no input"),
         (query(X + X + Y), "X is declared twice"),

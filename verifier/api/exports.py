@@ -4,7 +4,6 @@ import io
 import json
 from collections.abc import Callable
 from decimal import Decimal
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from frontends.data.dataset import Examples
 from verifier.api.reading import Reading
 from verifier.report import junit
+from verifier.report.wording.tensors import positions_of
 from verifier.results import SCHEMA, Region, Result
 
 
@@ -75,9 +75,9 @@ def _by_tensor(tensors: list[dict[str, Any]], x: list[str], y: list[str]) -> str
     """Format the assignment of VNN-LIB 2: each tensor's declaration, and then its entries in row-major order."""
     lines = []
     for tensor in tensors:
-        shape, start = tensor["shape"], tensor["start"]
+        shape, values = tensor["shape"], x if tensor["role"] == "input" else y
         lines.append(f"{tensor['name']} {tensor['type']} [{','.join(map(str, shape))}]")
-        lines += (x if tensor["role"] == "input" else y)[start : start + prod(shape)]
+        lines += [values[position] for position in positions_of(tensor)]
     return "\n".join(lines)
 
 

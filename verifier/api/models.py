@@ -11,7 +11,7 @@ from frontends.data.reader import stored_shapes
 from frontends.ir import Shape
 from frontends.network import Head, Network
 from frontends.onnx import read_network
-from frontends.vnnlib.outputs import example_shapes_in, outputs_for
+from frontends.vnnlib import Declaration
 from verifier.api.requests import checks
 from verifier.api.requests.base import answers
 from verifier.api.requests.inspecting import InspectRequest
@@ -58,7 +58,9 @@ def read_model(file: ModelFile, data: Any = None, *, for_decision: bool) -> Netw
 
 
 def example_shapes(data: Any) -> list[Shape]:
-    """Return the shapes that one example may have, in data of any form that a request takes."""
+    """Return the shapes that one example may have, in any data that a request takes or in a VNN-LIB network."""
+    if isinstance(data, Declaration):
+        return data.example_shapes
     if isinstance(data, Data):
         return example_shapes(data._unread["data"]) if data._unread else [data._shape]
     if isinstance(data, DataFile):
@@ -71,20 +73,6 @@ def example_shapes(data: Any) -> list[Shape]:
 def as_network(model: Any, data: Any = None) -> Network:
     return (
         model if isinstance(model, Network) else read_network(model, examples=partial(example_shapes, data))
-    )
-
-
-def for_specification(model: Any, specification: str | os.PathLike[str]) -> Network:
-    """Load a model with the outputs and open sizes that a VNN-LIB file declares, unless the user has chosen them."""
-    if isinstance(model, Network):
-        return model
-    file = model if isinstance(model, ModelFile) else ModelFile(model=model)
-    return read_network(
-        file.model,
-        output=file.output or outputs_for(specification, file.model),
-        head=file.head or "as-is",
-        input_shape=file.input_shape,
-        examples=partial(example_shapes_in, specification),
     )
 
 

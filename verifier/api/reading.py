@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 from frontends.network import Network
+from frontends.vnnlib import open_vnnlib
 from verifier.api import examples
 from verifier.api.extents import Extent, extent_of_examples
 from verifier.api.inputs import read_inputs
-from verifier.api.models import for_specification, read_model
+from verifier.api.models import read_model
 from verifier.api.other_model import read_other
 from verifier.api.requests.base import Request
 from verifier.api.requests.inspecting import CheckRequest
@@ -17,6 +18,7 @@ from verifier.api.requests.neurons import NeuronRequest
 from verifier.api.requests.relations import EquivalenceRequest
 from verifier.api.requests.sources import DataFile, ModelFile, ModelFiles
 from verifier.api.requests.verdicts import SpecRequest
+from verifier.api.spec_models import for_specification
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,8 @@ def _with_models(request: Request) -> tuple[Request, Network]:
         network = checking.network_for(certificate, request)
         return replace(request, certificate=certificate, network=network), network
     if isinstance(request, SpecRequest):  # so may the specification
-        network = for_specification(request.network, request.specification)
-        return replace(request, network=network), network
+        network = for_specification(request, source := open_vnnlib(request.specification))
+        return replace(request, network=network, specification=source, other=None, other_output=()), network
     data = next((value for value in vars(request).values() if isinstance(value, DataFile)), None)
     read = partial(read_model, data=data, for_decision=request.uses_own_decision())
     changes: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """Runs a command: reads its inputs, answers it and writes its outputs. The command line, batches and suites use it."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -114,10 +113,9 @@ class Run:
             self.request = replace(request, counterexamples=examples_wanted(size, self._extras.shape))
         if not isinstance(request, SpecRequest) or request.inputs is not None:
             return
-        if os.path.isfile(request.specification):  # a pipe can be read only once, and the search needs it
-            with suppress(StoppedError, InputError), polling(self._clock.check):
-                region = read_region(request.specification, self.reading.network)
-                self._extras = replace(self._extras, box=input_box(region, size))
+        with suppress(StoppedError, InputError), polling(self._clock.check):
+            region = read_region(request.specification, self.reading.network)
+            self._extras = replace(self._extras, box=input_box(region, size))
 
 
 def _check_writes(command: Command) -> None:

@@ -7,20 +7,33 @@ from fractions import Fraction
 from math import inf
 from typing import Annotated, Any, Literal
 
+from frontends.data.source import Source
 from frontends.errors import InputError
 from verifier.api.requests import checks, parsing, shared
 from verifier.api.requests.options import File, Keyword, MissingOptionError, Option, Section
+from verifier.api.requests.relations import OTHER, OtherOutput
 from verifier.api.requests.shared import DELTA, EPS, Distance, Search, Statistics, Verification, written
 from verifier.api.requests.sources import DataFile, ModelFiles, RowOptions
 
 _SPECIFICATION = Option(
     "FILE.vnnlib", "A VNN-LIB file, which says what is unsafe.", Section.ARGUMENTS, file=File.READ
 )
+_SECOND_MODEL = replace(
+    OTHER,
+    help="The ONNX file of the second network, if the VNN-LIB file declares two.",
+    section=Section.MODEL,
+    once=True,
+    python_help="The second network, if the file declares two: a Network, or anything that `load` reads.",
+)
 _CURVE_EPS = (1e-2, 1e-3, 1e-4)  # these determine how many pairs are sampled for a report's curve
 
 _Property = Annotated[
     Literal["lipschitz", "label"], Option("", "What a close pair must keep: outputs within K, or one label.")
 ]
+
+
+def _check_specification(name: str, value: Any) -> Any:
+    return value if isinstance(value, Source) else checks.vnnlib_path(name, value)
 
 
 def _check_property(request: "RobustnessRequest | ProfileRequest") -> None:
@@ -151,6 +164,8 @@ class SpecRequest(Verification, Statistics):
     An input is unsafe if it and its outputs meet every assertion of the file, and the property holds if no input is
     unsafe. With --eps, it holds if the chance of an unsafe input is at most E. Inputs are uniform on the file's region
     unless you give a distribution. With --require proof, the chance is bounded without sampling.
+
+    If the file declares two networks, MODEL is the first. The second is --other, unless it is `equal-to` the first.
     """
 
     command, function = "spec", "verifier.api.spec:verify_spec"
@@ -160,8 +175,12 @@ class SpecRequest(Verification, Statistics):
     )
 
     network: shared.OneModel
-    specification: Annotated[str | os.PathLike[str], replace(_SPECIFICATION, check=checks.vnnlib_path)]
+    specification: Annotated[
+        str | os.PathLike[str] | Source, replace(_SPECIFICATION, check=_check_specification)
+    ]
     _: KW_ONLY
+    other: Annotated[Any, _SECOND_MODEL] = None
+    other_output: OtherOutput = ()
     eps: Annotated[float, EPS] = 0.0
     inputs: shared.Inputs = None
     require: shared.Require = None
@@ -173,6 +192,8 @@ class SpecRequest(Verification, Statistics):
             raise InputError(
                 "--bounds cuts the balls around rows, and here the rows are taken as they are; leave it out"
             )
+        if self.other_output and self.other is None:
+            raise InputError("--other-output has no effect without --other; add that, or leave it out")
         if self.eps == 0 and self.inputs is not None:
             raise InputError(
                 "a distribution has no effect at eps = 0, where no input may be unsafe; give an eps"

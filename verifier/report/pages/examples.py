@@ -15,6 +15,7 @@ from verifier.report.wording import figures
 from verifier.report.wording.failures import counterexample_facts, end_names, value_in_words
 from verifier.report.wording.layout import Table
 from verifier.report.wording.properties import input_name
+from verifier.report.wording.tensors import tensor_table
 from verifier.results import Counterexample, Result
 
 _MOST_LISTED = 200
@@ -32,7 +33,8 @@ def example_blocks(
     blocks: list[Block] = [] if layout is None else [example_pictures(found, layout)]
     blocks.append(Facts(counterexample_facts(found, question)))
     if len(found.x) + len(found.y) <= _MOST_LISTED:
-        blocks.append(Folded("Every value, unrounded", [_unrounded(found, question)]))
+        table = tensor_table(found, question) or _unrounded(found, question)
+        blocks.append(Folded("Every value, unrounded", [table]))
     return blocks
 
 

@@ -10,6 +10,7 @@ from frontends.data.messages import counted
 from verifier.report.wording import figures
 from verifier.report.wording.layout import Entry, Table
 from verifier.report.wording.properties import input_name
+from verifier.report.wording.tensors import tensor_table
 from verifier.results import Counterexample, Failures, Hotspot, Range, Share
 
 _SHOWN = 8  # entries of a counterexample's input, and of its output
@@ -47,7 +48,7 @@ def counterexample_facts(found: Counterexample, question: Question) -> list[Entr
         ratio = figures.against(found.ratio or 0.0, k)
         claim = f"the outputs of this pair are {ratio} times as far apart as its inputs"
     if found.x_prime is None or found.y_prime is None:
-        table = _single(found, question)
+        table = tensor_table(found, question, _SHOWN) or _single(found, question)
     else:
         table = _pair((found.x, found.x_prime), (found.y, found.y_prime), question)
     return [("violation", f"{claim} ({ground})"), ("", table)]
