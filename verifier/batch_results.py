@@ -40,8 +40,11 @@ class JobResult:
 
 
 def question_of(row: JobResult) -> str:
-    """Return the name of the job's command, such as "local", or "label" if the job has `--property label`."""
-    return "label" if ("--property", "label") in pairwise(row.arguments) else row.arguments[0]
+    """Return the name of the job's command, such as "local", or "label" for `robustness --property label`."""
+    command = row.arguments[0]
+    return (
+        "label" if command == "robustness" and ("--property", "label") in pairwise(row.arguments) else command
+    )
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,13 @@ from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from frontends.vnnlib.instances import model_path
 from verifier.api.requests.options import Option
+from verifier.batch.columns import MODELS
 from verifier.report.wording.figures import exact
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), "true")
 _TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), "false")
 _PAIRS = ("LO,HI", "MEAN,STD")
+_INDICES = ("fixed", "protected", "linked", "increasing", "decreasing", "favourable")
 
 
 def is_numeric(option: Option) -> bool:
@@ -24,7 +26,7 @@ def is_numeric(option: Option) -> bool:
 def spelt(option: Option, cell: str, notation: Notation, folder: str, *, decimal_commas: bool = False) -> str:
     """Convert a cell to the text that `option` takes on the command line, resolving paths against `folder`."""
     if option.file:
-        path = model_path(cell) if option.name == "model" else cell
+        path = model_path(cell) if option.name in MODELS else cell
         return _path(path, folder, exists=not option.is_written)
     if option.kind is bool:
         if cell.casefold() not in _TRUTH:
@@ -38,7 +40,7 @@ def spelt(option: Option, cell: str, notation: Notation, folder: str, *, decimal
         return _numbers(cell, notation, decimal_commas, is_pair=option.metavar in _PAIRS)
     if decimal_commas and option.name in ("data_scale", "decision", "memory"):
         return cell.replace(",", ".")
-    return re.sub(r"^(\d+)\.0$", r"\1", cell) if option.name == "fixed" else cell  # pandas writes 2 as 2.0
+    return re.sub(r"^(\d+)\.0$", r"\1", cell) if option.name in _INDICES else cell  # pandas writes 2 as 2.0
 
 
 def _path(cell: str, folder: str, *, exists: bool) -> str:

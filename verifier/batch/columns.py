@@ -8,7 +8,7 @@ from frontends.data.messages import quoted
 from frontends.errors import InputError
 from frontends.spelling import nearest
 from verifier.api.requests import REQUESTS
-from verifier.api.requests.options import Option
+from verifier.api.requests.options import Option, Section
 from verifier.api.requests.shared import Verification
 
 COMMANDS = {name: kind for name, kind in REQUESTS.items() if issubclass(kind, Verification)}
@@ -27,9 +27,27 @@ TAKEN = {
 }
 """The options of each command, in the order of its help."""
 
-COLUMNS = OF_EVERY_JOB | {name: option for taken in TAKEN.values() for name, option in taken.items()}
+AXES = ("model", "other", "specification", "delta", "k", "tolerance", "eps")
+"""The options whose values form a grid, with a job for each combination. The last varies fastest."""
 
-_SYNONYMS = {"onnx": "model", "network": "model", "epsilon": "eps"}
+MODELS = ("model", "other")
+"""The columns that name an ONNX file, whose weights may be in further files."""
+
+
+def _column(name: str) -> Option:
+    """Return an option as the first command declares it, with the choices of all. Each job's request checks its own."""
+    declared = [taken[name] for taken in TAKEN.values() if name in taken]
+    choices = dict.fromkeys(choice for option in declared for choice in option.choices)
+    return replace(declared[0], choices=tuple(choices))
+
+
+COLUMNS = OF_EVERY_JOB | {name: _column(name) for taken in TAKEN.values() for name in taken}
+# The batch takes each .onnx argument for a `model`, so the second model of a question needs a flag.
+COLUMNS["other"] = replace(
+    COLUMNS["other"], section=Section.MODEL, help="The second ONNX file of an equivalence or a specification."
+)
+
+_SYNONYMS = {"onnx": "model", "network": "model", "epsilon": "eps", "favorable": "favourable"}
 _SYNONYMS |= {"vnnlib": "specification", "spec": "specification"}
 
 

@@ -10,6 +10,7 @@ from frontends.data.images import image_files
 from frontends.data.source import file_and_member
 from frontends.errors import InputError, inside
 from frontends.onnx.files import read_file
+from verifier.batch.columns import MODELS
 from verifier.batch.jobs import Job
 
 
@@ -49,7 +50,7 @@ class Contents:
         """Return the content of each file that the job reads, by option. Raise InputError if one cannot be used."""
         found = {}
         for name, text in job.reads.items():
-            entry = file_and_member(text)[0] if name == "data" else text, name == "model"
+            entry = file_and_member(text)[0] if name == "data" else text, name in MODELS
             if entry not in self._known:
                 self._known[entry] = _content(*entry)
             found[name] = self._known[entry]

@@ -1,7 +1,7 @@
 """Reads the default options of a batch, and decides which of them apply to each row."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from numbers import Real
 from typing import Any
@@ -10,14 +10,16 @@ from frontends.data.numbers import Notation
 from frontends.errors import InputError, inside
 from verifier.api.requests import parsing
 from verifier.api.requests.options import Texts
+from verifier.api.requests.relations import RateRequest
 from verifier.api.requests.sources import DISTRIBUTIONS, RowOptions
 from verifier.batch import cells, columns
-from verifier.batch.columns import COLUMNS, OF_EVERY_JOB, TAKEN
-
-AXES = ("model", "specification", "delta", "k", "eps")
-"""The options whose values form a grid, with a job for each combination. The last varies fastest."""
+from verifier.batch.columns import AXES, COLUMNS, COMMANDS, OF_EVERY_JOB, TAKEN
+from verifier.batch.inference import inferred
 
 WITH_DATA = ("fit", *(each.name for each in fields(RowOptions)))
+
+_AROUND_ROWS = ("delta", "noise", "bounds", "fixed", "input_units")
+_LABEL = ("label",)
 
 
 def read_defaults(options: Mapping[str, Any]) -> Texts:
@@ -52,41 +54,36 @@ def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
     offered = {name: value for name, value in defaults.items() if name not in own}
     if own.keys() & DISTRIBUTIONS:
         offered = _without(offered, DISTRIBUTIONS)
-    said = offered | own
-    command = (own.get("command") or offered.get("command") or (_inferred(own, said),))[0]
-    by_label = command == "label" or said.get("property") == ("label",)
-    command = "robustness" if command == "label" else command
+    command = (own.get("command") or offered.get("command") or (inferred(own, offered | own),))[0]
+    if command == "label":
+        if own.get("property", _LABEL) != _LABEL:
+            raise InputError("the command is label and the property is not; leave the property empty")
+        command, offered = "robustness", offered | {"property": _LABEL}
     columns.refuse_foreign(command, own)
     offered = {name: value for name, value in offered.items() if name in (*TAKEN[command], *OF_EVERY_JOB)}
-    if command == "robustness":
-        offered = _without(offered, ("k", "output_units") if by_label else ("decision",))
+    if "property" in offered and not _fits(offered["property"][0], command, own):
+        del offered["property"]
+    offered = _without(offered, tuple(_without_effect(command, offered | own)))
+    return command, offered if "data" in offered | own else _without(offered, WITH_DATA)
+
+
+def _fits(property: str, command: str, own: Texts) -> bool:
+    """Return whether a default `property` is one of the command's, and agrees with the row's own tolerance."""
+    return property in TAKEN[command]["property"].choices and (property != "label" or "tolerance" not in own)
+
+
+def _without_effect(command: str, said: Texts) -> Iterator[str]:
+    """Yield the options that a command takes, but that mean nothing beside the options in `said`."""
+    is_worst_case = not any(map(float, said.get("eps", ())))
+    if "property" in TAKEN[command]:
+        yield from ("k", "tolerance", "output_units") if said.get("property") == _LABEL else ("decision",)
     if command == "spec":
-        sampled = any(map(float, said.get("eps", ())))
-        offered = _without(offered, ("bounds", "noise", *(() if sampled else DISTRIBUTIONS)))
-    if "data" not in offered | own:
-        offered = _without(offered, WITH_DATA)
-    if by_label and command == "robustness":
-        if own.get("property", ("label",)) != ("label",):
-            raise InputError("the command is label and the property is not; leave the property empty")
-        offered["property"] = ("label",)
-    return command, offered
-
-
-def _inferred(own: Texts, said: Texts) -> str:
-    """Infer which command a row runs from the options set in its `own` cells, or else in `said` (cells plus defaults).
-
-    One distinctive option, such as `k`, decides. So an incomplete row is later refused, not run as another command.
-    """
-    for values in (own, _without(said, ("k",)) if "decision" in own else said):
-        if "specification" in values:
-            return "spec"
-        if values.keys() & {"k", "property"}:
-            return "robustness"
-        if "rows" in values or values.get("largest_radius") == ("true",):
-            return "local"
-    if "eps" in said:
-        return "label" if "decision" in said else "robustness"
-    return "local" if "data" in said else "global"
+        yield from ("bounds", "noise", *(DISTRIBUTIONS if is_worst_case else ()))
+    if issubclass(COMMANDS[command], RateRequest):
+        if "delta" not in said or "data" not in said or "fit" in said:
+            yield from _AROUND_ROWS
+        if is_worst_case:
+            yield "width"
 
 
 def _without(values: Texts, names: tuple[str, ...]) -> Texts:

@@ -14,9 +14,12 @@ from frontends.errors import InputError, inside
 from verifier.api.files import check_targets
 from verifier.api.requests.command import Command
 from verifier.api.requests.options import MissingOptionError, Texts
-from verifier.batch.columns import COLUMNS, COMMANDS, OF_EVERY_JOB
-from verifier.batch.defaults import AXES, completed
+from verifier.batch.columns import AXES, COLUMNS, COMMANDS, OF_EVERY_JOB
+from verifier.batch.defaults import completed
 from verifier.batch.sheet import MAX_JOBS, Row
+
+_ALWAYS_NAMED = ("model", "other", "specification", "protected", "increasing", "decreasing")
+"""The options that a job's generated name includes even if all jobs have the same value."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
     for number, (row, command, point) in enumerate(points, start=1):
         values = point | row.values
         gridded = [name for name in AXES if name in point and len(defaults[name]) > 1]
-        shown = gridded if row.name else [name for name in AXES if name in (*AXES[:2], *varying)]
+        shown = gridded if row.name else list(dict.fromkeys([*_ALWAYS_NAMED, *varying]))
         name = " ".join(filter(None, [row.name, *(_part(each, values) for each in shown)]))
         with placed(row.place):
             jobs.append(_job(number, name, row.place, command, values))
@@ -126,7 +129,7 @@ def _part(name: str, values: Texts) -> str:
         return ""
     if COLUMNS[name].file:
         return re.sub(r"(\.onnx|\.vnnlib)?(\.gz)?$", "", os.path.basename(values[name][0]), count=1)
-    return f"{name}={values[name][0]}"
+    return f"{name}={','.join(values[name])}"
 
 
 def _job(number: int, name: str, place: str, command: str, values: Texts) -> Job:

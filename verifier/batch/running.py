@@ -52,8 +52,8 @@ def verify_batch(
         scheduler: The address of a Dask scheduler, whose workers then do the jobs.
         progress: Called on the calling thread with all rows, before the work and after each job.
         cancel: Setting this event ends the running jobs, which stay pending like those that have not begun.
-        defaults: Columns, for the rows that leave them empty. Lists for `model`, `specification`, `delta`, `k` and
-            `eps` make a grid. `encoding` is also that of the jobs file.
+        defaults: Columns, for the rows that leave them empty. Lists for `model`, `other`, `specification`, `delta`,
+            `k`, `tolerance` and `eps` make a grid. `encoding` is also that of the jobs file.
 
     Raises:
         InputError: If the jobs file or an argument cannot be used. A job that is refused raises nothing.

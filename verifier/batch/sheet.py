@@ -14,10 +14,10 @@ from frontends.data.source import MIB, Source, file_and_member, is_stored
 from frontends.data.summary_rows import refuse_summary
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
-from frontends.vnnlib.instances import is_network_list
+from frontends.vnnlib.instances import is_network_list, model_paths
 from verifier.api.requests.options import Texts
 from verifier.batch import cells, columns
-from verifier.batch.columns import COLUMNS
+from verifier.batch.columns import COLUMNS, MODELS
 
 MAX_BYTES = 16 * MIB
 MAX_JOBS = 10_000
@@ -155,13 +155,15 @@ def _swallows_a_row(cell: str, table: Table) -> bool:
 
 def _row(record: Record, names: Names, notation: Notation, table: Table, folder: str) -> Row:
     place = f"{table.source.name}, line {record.line}"
-    label, values = "", Texts()
+    label, networks, values = "", "", Texts()
     decimal_commas = notation.mark == "," or (table.delimiter != "," and not notation.witness)
     for position, (name, cell) in enumerate(zip(names, record.cells, strict=True)):
         if name in _FREE_TEXT and _swallows_a_row(cell, table):
             raise InputError(f"{place}: quotes join several rows into the cell {quoted(cell)}; remove them")
         if name == "name":
             label = cell
+        elif name == "model" and is_network_list(cell):
+            networks = cell
         elif name is None:
             if cell and (position or not cell.isdigit()):
                 raise InputError(f"{place}: {quoted(cell)} is in a column with no name; name the column")
@@ -169,7 +171,18 @@ def _row(record: Record, names: Names, notation: Notation, table: Table, folder:
             with inside(f"{place}, column {COLUMNS[name].title!r}"):
                 text = cells.spelt(COLUMNS[name], cell, notation, folder, decimal_commas=decimal_commas)
                 values[name] = (*values.get(name, ()), text)
-
+    if networks:
+        with inside(f"{place}, column 'model'"):
+            values |= _listed_models(networks, values, notation, folder)
     if any(map(kind_of, table.names or ())):
         values["command"] = ("spec",)
     return Row(place, label, values)
+
+
+def _listed_models(cell: str, values: Texts, notation: Notation, folder: str) -> Texts:
+    """Return the `model`, and perhaps the `other`, of a cell that lists networks as VNN-COMP does."""
+    (specification,) = values.get("specification", (None,))
+    paths = dict(zip(MODELS, model_paths(cell, specification), strict=False))
+    if "other" in paths and "other" in values:
+        raise InputError("this names 2 networks, and the column 'other' a third; empty that column")
+    return {name: (cells.spelt(COLUMNS[name], path, notation, folder),) for name, path in paths.items()}

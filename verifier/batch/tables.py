@@ -68,4 +68,6 @@ def _record(job: Job, row: JobResult) -> dict[str, Any]:
         "schema": SCHEMA,
         "function": result.get("function"),
         "covers_deployed": str(result["covers_deployed"]).lower() if "covers_deployed" in result else None,
+        **{name: settings.get(name) for name in ("other", "tolerance")},
+        **{name: ",".join(settings.get(name, ())) for name in ("protected", "increasing", "decreasing")},
     }

@@ -8,7 +8,7 @@ from typer import Argument
 
 import verifier
 from frontends.errors import InputError
-from verifier.batch.columns import COLUMNS
+from verifier.batch.columns import AXES, COLUMNS
 from verifier.batch_results import JobStatus
 from verifier.cli import options
 from verifier.cli.batch_wording import describe_batch, live_rows
@@ -63,10 +63,11 @@ def batch(
       verify batch a.onnx b.onnx --uniform 0,1 --delta 0.01 --k 2,4,8 --eps 1e-6
 
     Each row of the jobs file is one verification job. Its columns are `model`, `specification`, `name` and the options
-    of `verify robustness`, `local`, `global` and `spec`. VNN-COMP's instances.csv is read too. The options from
-    --command on are defaults for the rows. Several models, specifications or values of --delta, --k and --eps give a
-    job for each combination. In the path of a job's output file, {number} and {name} are replaced by the job's number
-    and name. --encoding also applies to the jobs file.
+    of `verify robustness`, `local`, `global`, `spec`, `equivalence`, `fairness` and `monotone`. VNN-COMP's
+    instances.csv is read too. The options from --command on are defaults for the rows. Several models, specifications
+    or values of --other, --delta, --k, --tolerance and --eps give a job for each combination. In the path of a job's
+    output file, {number} and {name} are replaced by the job's number and name. --encoding also applies to the jobs
+    file.
 
     Each job has its own process, time limit and memory limit. Answers are saved as they come, and running the batch
     again does only what is missing or changed.
@@ -96,8 +97,9 @@ def _with_every_setting(signature: inspect.Signature) -> inspect.Signature:
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
     added = []
     for name, option in COLUMNS.items():
-        if name in ("eps", "k", "delta"):  # several values make a grid
-            option = replace(option, metavar=f"{option.metavar},...", repeats=True)
+        if name in AXES:  # several values make a grid
+            metavar = option.metavar if option.file else f"{option.metavar},..."
+            option = replace(option, metavar=metavar, repeats=True)
         if name not in signature.parameters and not option.is_argument:
             added.append(options.parameter(replace(option, default=None)))
     return signature.replace(parameters=[*own, *added])

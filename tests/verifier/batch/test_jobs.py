@@ -156,12 +156,13 @@ def test_instances_that_name_their_network(plan):
 @pytest.mark.parametrize(
     ("cell", "says"),
     [
-        ("[('f', 'double.onnx'), ('g', 'double.onnx')]", "line 1, column 'model': this names 2 networks"),
+        ("[('f', 'a.onnx'), ('g', 'a.onnx')]", "line 1, column 'model': this names the networks f, g, but"),
+        ("[('f', 'a.onnx'), ('g', 'a.onnx'), ('h', 'a.onnx')]", "this names 3 networks"),
         ("[('f', 'double.onnx')", "cannot read the list"),
         ("[('f', 3)]", "cannot read the list"),
     ],
 )
-def test_instances_of_several_networks_are_refused(plan, cell, says):
+def test_a_list_of_networks_that_does_not_fit_is_refused(plan, cell, says):
     with pytest.raises(verifier.InputError, match=says):
         plan(f'"{cell}",./high.vnnlib,100\n' * 3, "instances.csv")
 
@@ -260,7 +261,7 @@ def test_every_option_of_a_question_is_an_option_of_the_batch(capsys):
 def test_the_declarations_show_which_options_are_files():
     """A file that was missed here would be neither hashed nor sent to a worker."""
     files = {name: each.is_written for name, each in COLUMNS.items() if each.file}
-    read = ("model", "specification", "region", "dist", "data")
+    read = ("model", "other", "specification", "region", "dist", "data")
     written = ("report", "junit", "counterexamples", "certificate", "regions", "result_file")
     assert files == dict.fromkeys(read, False) | dict.fromkeys(written, True)
 
@@ -268,7 +269,7 @@ def test_the_declarations_show_which_options_are_files():
 def test_every_option_whose_help_shows_a_file_declares_what_is_done_with_it():
     """The web server's guard would let a request name any path for an option that declares nothing."""
     declared = [option for kind in REQUESTS.values() for option in kind.options().values()]
-    paths = [each for each in declared if re.match("FILE|DIR|MODEL|CERTIFICATE", each.metavar)]
+    paths = [each for each in declared if re.match("FILE|DIR|MODEL|OTHER|CERTIFICATE", each.metavar)]
     assert len(paths) > 20
     assert [each.name for each in paths if each.file is None] == []
 
