@@ -213,14 +213,21 @@ def list_cases(
 
 
 @router.get("/collections/{collection}/downloads/{name}", response_class=StreamingResponse)
-def download(service: Work, collection: int, name: archive.Download) -> StreamingResponse:
-    lines = iter(archive.DOWNLOADS[name](service, archive.collection(service, collection)))
+def download(
+    service: Work, collection: int, name: archive.Download, property: str | None = None
+) -> StreamingResponse:
+    """Return a file about all of a collection's runs, or about one `property`, which chooses among certificates."""
+    found = archive.collection(service, collection)
+    lines = iter(
+        archive.DOWNLOADS[name](service, found if property is None else archive.only(found, property))
+    )
 
     def parts() -> Iterator[bytes]:
         while part := "".join(islice(lines, 500)):
             yield part.encode(errors="replace")
 
-    disposition = f'attachment; filename="collection-{collection}-{name}"'
+    stem = f"collection-{collection}" + f"-{property}" * bool(property)
+    disposition = f'attachment; filename="{stem}-{name}"'
     return StreamingResponse(
         parts(), media_type="application/octet-stream", headers={"Content-Disposition": disposition}
     )

@@ -98,6 +98,11 @@ def run_of(found: Collection, name: str) -> Run:
     return run
 
 
+def only(found: Collection, name: str) -> Collection:
+    """Return the collection with the run of one property alone."""
+    return replace(found, runs=(run_of(found, name),))
+
+
 def cases(
     service: ProjectService,
     found: Collection,
@@ -125,21 +130,23 @@ def comparison(service: ProjectService, before: int, after: int) -> dict[str, An
     return comparing.comparison(service.database, collection(service, before), collection(service, after))
 
 
-def certificate(service: ProjectService, found: Collection) -> Path | None:
-    """Return the path of the certificate of the suite execution `found`, or None if this server wrote none."""
+def certificates(service: ProjectService, found: Collection) -> dict[str, Path]:
+    """Return the path of each certificate that this server wrote for the runs of `found`, by property."""
     # The path in the store is not trusted, since it could name any file.
     if found.type != "network" or (origin := launching.origin(service, found)) is None:
-        return None
+        return {}
     setup, document = origin
-    tables = document["properties"].values()
-    files = (setup.folder / each["certificate"] for each in tables if "certificate" in each)
-    return next((path for path in files if path.is_file()), None)
+    tables = {run.property: document["properties"].get(run.property, {}) for run in found.runs}
+    files = {
+        name: setup.folder / each["certificate"] for name, each in tables.items() if "certificate" in each
+    }
+    return {name: path for name, path in files.items() if path.is_file()}
 
 
 def _certificate(service: ProjectService, found: Collection) -> Iterable[str]:
-    """Return the certificate for download, with its paths shortened to file names and its own hash recomputed."""
+    """Return the first certificate for download, with its paths shortened to file names and its own hash recomputed."""
     # It stays valid, since the checker identifies files by their hashes.
-    if (path := certificate(service, found)) is None:
+    if (path := next(iter(certificates(service, found).values()), None)) is None:
         raise NotFoundError("the collection has no certificate; ask for one among its parameters")
     try:
         shown = _shown(service, found, parsed(path.read_text()))

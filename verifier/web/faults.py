@@ -7,6 +7,7 @@ from typing import Any
 from frontends.data.source import read_source
 from frontends.data.texts import TextOptions, read_texts
 from frontends.errors import InputError
+from frontends.onnx.files import read_file
 from frontends.vnnlib.reader import read_vnnlib
 from verifier.coverage import stored
 from verifier.probability.distributions.toml_file import read_distribution
@@ -17,6 +18,7 @@ from verifier.testing.suites.kinds import KINDS
 
 _READERS: Mapping[str, Callable[[str], object]] = {
     "dialogs": read_scripts,
+    "other": read_file,
     "region": read_vnnlib,
     "dist": read_distribution,
     "merge": lambda path: stored.Stored(path, read_source(path, stored.MAX_BYTES).content),

@@ -17,6 +17,7 @@ from verifier.testing.blackbox.parameters import Parameter, as_list
 Widget = Literal["text", "number", "lines", "select", "checks", "file", "switch"]
 SHOWN = "shown"
 """The hidden field that names each group of checkboxes shown, since browsers omit a group with nothing ticked."""
+_MODELS = ("onnx", "other")
 _YES_NO = (("true", "yes"), ("false", "no"))
 _HINTS = {
     "table": "One on each line, as name = value.",
@@ -98,7 +99,8 @@ class Form:
         values = self.texts(name) if self.has(name) else _shown(value, widget)
         kept = [each for each in (*_shown(value, widget), *values) if each]
         if widget == "file":
-            options = _files([*self.files, *kept])
+            fitting = (each for each in self.files if (".onnx" in each) == (parameter.name in _MODELS))
+            options = _files([*fitting, *kept])
         elif parameter.type == "boolean":
             options = list(_YES_NO)
         else:  # a saved value that is no longer a valid choice is still offered, so that it is not silently lost

@@ -7,7 +7,7 @@ from typing import Any, cast
 from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from verifier.testing.suites.kinds import KINDS
-from verifier.testing.suites.network.extents import READING, Extent
+from verifier.testing.suites.network.extents import Extent
 from verifier.web.checks import Checks
 from verifier.web.jobs import Jobs
 from verifier.web.refusals import ConflictError
@@ -17,6 +17,8 @@ BESIDE_THE_DATA = {"test_data": "test data", "display_data": "display data"}
 """Maps the [subject] keys of the auxiliary data files to their names in messages."""
 
 _READING = ("data", "encoding", "header", "names")
+_FOR_A_NETWORK = (*_READING, "data_scale", "columns", "ignore", "label", "categorical")
+"""The keys of `[subject]` that determine which values a network receives."""
 
 
 class Previews:
@@ -41,15 +43,22 @@ class Previews:
 
     def extents(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Extent]:
         """Return the value ranges of a network's `data` and `test_data`, or {} if no ONNX file is chosen yet."""
-        if "onnx" not in (model := setup.document.get("model", {})):
+        if (network := self._network(setup)) is None:
             return {}
-        self._checks.tables(setup, setup.document, ["model"])
-        network = {"file": model["onnx"], "output": model.get("output")}
         files = {key: {**subject, "data": subject[key]} for key in ("data", "test_data") if key in subject}
         found = {
-            key: self._cached_job(setup, each, READING, "inputs", **network) for key, each in files.items()
+            key: self._cached_job(setup, each, _FOR_A_NETWORK, "inputs", **network)
+            for key, each in files.items()
         }
         return cast(dict[str, Extent], found)
+
+    def input_names(self, setup: Setup) -> list[str]:
+        """Return the names that a network's data or ONNX file gives its inputs, or [] if neither does."""
+        if (network := self._network(setup)) is None:
+            return []
+        subject = setup.document["subject"]
+        reading = {"data": subject.get("test_data"), **subject}
+        return list(self._cached_job(setup, reading, _FOR_A_NETWORK, "names", **network)["names"])
 
     def faults(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, str]:
         """Return the errors that a run would raise on reading the data files, keyed by setting, such as `test_data`."""
@@ -60,10 +69,17 @@ class Previews:
         """Raise if the file `table[key]` of a property cannot be read. The caller must have checked the policy."""
         if setup.type == "network" and key in ("data", "reference"):
             given = setup.document["subject"] | dict(table)
-            reading = {name: given[name] for name in READING if name in given}
+            reading = {name: given[name] for name in _FOR_A_NETWORK if name in given}
             self.extents(setup, reading | {"data": table[key]})
         elif found := self._jobs.ask(setup.folder, "parameter", key=key, file=table[key]):
             raise InputError(found[key])
+
+    def _network(self, setup: Setup) -> dict[str, Any] | None:
+        """Return the arguments with which a job loads the subject's ONNX file, or None if none is chosen yet."""
+        if "onnx" not in (model := setup.document.get("model", {})):
+            return None
+        self._checks.tables(setup, setup.document, ["model"])
+        return {"file": model["onnx"], "output": model.get("output")}
 
     def _cached_job(
         self, setup: Setup, subject: Mapping[str, Any], keys: Sequence[str], job: str, **arguments: Any

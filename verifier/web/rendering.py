@@ -18,7 +18,7 @@ TYPES = {
     "text": ("Text classifier", "A text in, a label out. Typos, and rewrites that mean the same."),
     "conversation": ("Conversation model", "Intents, entities and scripted dialogs."),
     "timeseries": ("Forecaster", "A history in, its future out. Shifts and shuffles."),
-    "network": ("ONNX network", "Proofs of robustness, and coverage of its neurons."),
+    "network": ("ONNX network", "Proofs of robustness, equivalence, fairness and monotonicity. Coverage."),
 }
 
 

@@ -12,6 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from frontends.data.messages import listed
 from frontends.errors import InputError
 
 Answer = Callable[[Mapping[str, Any]], None]
@@ -52,7 +53,12 @@ def _describe_network(answer: Answer, _: threading.Event, *, file: str, output: 
 
     summary = inspect(load(file, output=list(map(str, output))))
     ports = (("input", summary.inputs), ("output", summary.outputs))
-    lines = [f"{side} {port.name}, of shape {list(port.shape)}" for side, each in ports for port in each]
+    lines = [
+        f"{side} {port.name}, "
+        + (f"one of {listed(list(port.categories))}" if port.categories else f"of shape {list(port.shape)}")
+        for side, each in ports
+        for port in each
+    ]
     lines += [f"outside the IR, so it can only be sampled: {each}" for each in summary.unsupported]
     answer({"heading": [*lines, *summary.notes]})
 
@@ -69,10 +75,18 @@ def _describe_inputs(
     answer: Answer, _: threading.Event, *, file: str, output: Any, settings: Mapping[str, Any]
 ) -> None:
     from verifier.testing.suites.keys import speaking_of_keys
-    from verifier.testing.suites.network.extents import read_extent
+    from verifier.web.network_inputs import read_extent
 
     with speaking_of_keys():
         answer(read_extent(file, output, settings))
+
+
+def _name_inputs(
+    answer: Answer, _: threading.Event, *, file: str, output: Any, settings: Mapping[str, Any]
+) -> None:
+    from verifier.web.network_inputs import read_names
+
+    answer({"names": read_names(file, output, settings)})
 
 
 def _find_faults(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:
@@ -94,6 +108,7 @@ JOBS: Mapping[str, Callable[..., None]] = {
     "network": _describe_network,
     "data": _describe_data,
     "inputs": _describe_inputs,
+    "names": _name_inputs,
     "faults": _find_faults,
     "parameter": _check_parameter,
 }

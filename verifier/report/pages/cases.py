@@ -14,6 +14,7 @@ from verifier.report.wording.samples import sample_facts
 from verifier.results import Result
 
 _HISTORY = 4  # the length of the plotted history, in forecast horizons
+_SECTIONS = ("A counterexample", "Protected attributes", "Bounds over time")
 
 
 def case_blocks(example: Mapping[str, Any]) -> list[Block]:
@@ -23,7 +24,7 @@ def case_blocks(example: Mapping[str, Any]) -> list[Block]:
         page = verdict_page(result, None, Extras(shape=shape and tuple(shape)))
         blocks = list(page.lead)
         for section in reversed(page.sections):
-            if section.blocks and section.title in ("A counterexample", "Bounds over time"):
+            if section.blocks and section.title in _SECTIONS:
                 blocks += [Text(f"{section.title}:"), *section.blocks]
         return blocks
     are_forecasts = len(predictions) == 2 and all("forecast" in each for each in predictions)

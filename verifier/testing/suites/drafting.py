@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +39,9 @@ def draft(
     With `checks_cells`, a stray word in a column of numbers is refused now, since it would mislead the guesses.
     """
     if data.lower().endswith(".onnx"):
-        return _document(data, "network", _network(_relative(folder, data)))
+        return _document(data, "network", ['# data = "inputs.npy"', *_network(_relative(folder, data))])
     if kind == "network":
-        encoding = [_key("encoding", table["encoding"])] if table.get("encoding") else []
-        model = _relative(folder, source.get("onnx", "model.onnx"))
-        return _document(data, kind, [*encoding, *_network(model, _relative(folder, data))])
+        return _of_a_network(data, folder, table, source.get("onnx", "model.onnx"))
     source = {name: _relative(folder, value) if name == "onnx" else value for name, value in source.items()}
     if kind in ("text", "conversation") or (kind is None and guessing.holds_texts(data, table)):
         return _of_texts(data, folder, kind, table, source)
@@ -96,6 +95,21 @@ def _of_texts(
     for name, needs in REWRITERS.items():
         lines += _section(name, not needs, *["# needs probverify[text]"] * bool(needs))
     return _document(data, kind, lines)
+
+
+def _of_a_network(data: str, folder: str, table: Mapping[str, Any], model: str) -> str:
+    label = table["label"][0] if table["label"] else None
+    protected: list[str] = []
+    with suppress(InputError):  # the data may be arrays or images, which have no named columns
+        frame = files.whole_frame(files.open_table({**table, "data": data}))
+        left_out = files.places_of([table["label"], table["ignore"]], frame.names)
+        inputs = (column for place, column in enumerate(frame.columns) if place not in left_out)
+        protected = [column.name for column in inputs if guessing.is_protected(column)]
+    stated = {name: table[name] or None for name in ("ignore", "categorical")}
+    lines = _data_keys(
+        _relative(folder, data), table, names=files.names_of(table) or None, label=label, **stated
+    )
+    return _document(data, "network", [*lines, *_network(_relative(folder, model), protected, has_data=True)])
 
 
 def _document(data: str, kind: str, lines: Sequence[str] | Lines) -> str:
@@ -164,14 +178,21 @@ def _timeseries(frame: Frame, time: Column | None, source: Mapping[str, str]) ->
         yield from _section(name, True)
 
 
-def _network(model: str, data: str | None = None) -> Lines:
-    yield _key("data", data) if data else '# data = "inputs.npy"'
+def _network(model: str, protected: Sequence[str] = (), *, has_data: bool = False) -> Lines:
     yield from ("", "[model]", _key("onnx", model))
-    law = [] if data else ["uniform = [0, 1]"]
+    law = [] if has_data else ["uniform = [0, 1]"]
     question = ["eps = 1e-4", "delta = 0.01", "k = 10  # `verify profile` shows which k holds"]
     yield from _section("probabilistic_robustness", True, *question, *law)
+    copy = ['other = "copy.onnx"', 'tolerance = 0.01  # or else property = "label"']
+    yield from _section("equivalence", False, *copy, *law)
+    share = "# eps = 0.01  # without it, any input whose label changes fails"
+    gate = "# min = { favourable_ratio = 0.8 }"
+    yield from _section(
+        "fairness", bool(protected), _key("protected", protected or ["COLUMN"]), *law, share, gate
+    )
+    yield from _section("monotone", False, 'increasing = ["COLUMN"]', *law)
     gate = "# min = { coverage = 0.5 }  # without a gate, it only reports"
-    yield from _section("triplet_coverage", bool(data), gate)
+    yield from _section("triplet_coverage", has_data, gate)
 
 
 def _model(source: Mapping[str, str], of_a_url: Sequence[str]) -> Lines:

@@ -103,7 +103,7 @@ KINDS = {
     ),
     "network": Kind(
         package="verifier.testing.suites.network",
-        properties=("probabilistic_robustness", "triplet_coverage"),
+        properties=("probabilistic_robustness", "equivalence", "fairness", "monotone", "triplet_coverage"),
         keys=network.KEYS,
         read=network.read_subject,
         layout=Layout,

@@ -92,11 +92,14 @@ class Suite:
         return digest([given, plans, *self._hashes_of_parameters()])
 
     def _hashes_of_parameters(self) -> Iterator[str]:
-        """Yield the hash of each file named by a parameter, such as a dialog script. Network suites yield nothing."""
-        for plan in self.plans if KINDS[self.configuration.type].examples else ():
-            for each in plan.tester.declaration.parameters:
-                if each.type == "file" and os.path.isfile(path := plan.parameters[each.name] or ""):
-                    yield hashlib.sha256(Path(path).read_bytes()).hexdigest()
+        """Yield the hash of each file that a property only reads, such as a dialog script or a second model."""
+        for plan in self.plans:
+            files = [each for each in plan.tester.declaration.parameters if each.type == "file"]
+            written = {plan.parameters[each.name] for each in files if each.is_written}
+            for path in (plan.parameters[each.name] for each in files):
+                if path and path not in written and os.path.isfile(path):
+                    with open(path, "rb") as file:
+                        yield hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_suite(path: str | os.PathLike[str], testers: Testers) -> Suite:

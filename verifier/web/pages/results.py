@@ -48,7 +48,7 @@ def collection(service: Work, number: int) -> Response:
         setup=origin and origin[0],
         can_cancel=service.jobs.has(number),
         can_resume=origin is not None and launching.can_resume(found),
-        has_certificate=archive.certificate(service, found) is not None,
+        certified=list(archive.certificates(service, found)),
         runs=[(run, _metrics(found, run), finding_blocks(run)) for run in found.runs],
     )
 

@@ -8,10 +8,12 @@ from frontends.errors import InputError
 from verifier.api.requests.base import Request
 from verifier.api.requests.options import Option, Texts
 from verifier.testing.blackbox.parameters import Parameter, Type, is_value, shown
+from verifier.testing.suites.keys import as_keys
 
 _OF_THE_SUITE = ("model", "output", "report", "junit", "min", "scheduler")
 """The options that are not parameters of a property, because the suite or its command sets them another way."""
 _TYPES: dict[type, Type] = {bool: "boolean", int: "integer", float: "number"}
+_NAMING_INPUTS = ("protected", "linked", "increasing", "decreasing")
 
 
 def keys_of(kind: type[Request]) -> dict[str, Option]:
@@ -22,8 +24,12 @@ def parameters_of(kind: type[Request]) -> tuple[Parameter, ...]:
     return tuple(
         Parameter(
             name,
-            "file" if option.file else _TYPES.get(option.kind, "any"),
-            option.help,
+            "file"
+            if option.file
+            else "columns"
+            if name in _NAMING_INPUTS
+            else _TYPES.get(option.kind, "any"),
+            as_keys(option.help) + f" Default: {option.otherwise}." * bool(option.otherwise),
             choices=option.choices if all(map(str.isalpha, option.choices)) else (),
             required=option.is_required,
             is_written=option.is_written,

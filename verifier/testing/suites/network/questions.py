@@ -19,8 +19,11 @@ def case_of(kind: type[Request], *layers: Mapping[str, Any]) -> Case:
     """Build a test case that holds a verification request's flags. `layers` are dicts of options; later ones win."""
     given = {name: value for layer in layers for name, value in layer.items() if value is not None}
     command = Command(kind, texts_of(keys_of(kind), given))
-    options, writes = command.flags(command.texts.keys() - command.writes), command.flags(command.writes)
-    return Case([{"command": kind.command, "options": options, "writes": writes}], {})
+    # An argument, such as the second model, is stored like a flag, so that `from_flags` can tell what it is.
+    arguments = {name: texts for name, texts in command.texts.items() if kind.options()[name].is_argument}
+    options = [word for name, (text,) in arguments.items() for word in (kind.options()[name].flag, text)]
+    options += command.flags(command.texts.keys() - command.writes - arguments.keys())
+    return Case([{"command": kind.command, "options": options, "writes": command.flags(command.writes)}], {})
 
 
 def command_of(question: Sample) -> Command:
@@ -43,9 +46,16 @@ def asked(case: Executed) -> list[Any]:
 
 
 def data_hashes(result: Mapping[str, Any]) -> list[str]:
-    """Return the hashes of all the files that the request read, except the network."""
+    """Return the hashes of all the files that the request read, except the models."""
     reference = result.get("definition", {}).get("reference")
-    return [*_hashes([result.get("question"), result.get("data")]), *filter(None, [reference])]
+    question = {**result.get("question", {}), "other": None}
+    return [*_hashes([question, result.get("data")]), *filter(None, [reference])]
+
+
+def other_hashes(result: Mapping[str, Any]) -> list[str]:
+    """Return the hashes of the files of the model that the network was compared with, if there is one."""
+    other = result.get("question", {}).get("other")
+    return [other["sha256"], *other["external_sha256"].values()] if other else []
 
 
 def _hashes(value: Any) -> Iterator[str]:

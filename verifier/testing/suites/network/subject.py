@@ -7,7 +7,7 @@ from typing import Any
 from verifier.api.requests.options import options_of
 from verifier.api.requests.sources import DataFile
 from verifier.testing.blackbox.files import ENCODING
-from verifier.testing.blackbox.parameters import Parameter, Type
+from verifier.testing.blackbox.parameters import Parameter, Type, as_list
 from verifier.testing.blackbox.subject import Layout, Subject
 
 
@@ -35,6 +35,10 @@ class NetworkSubject(Subject):
     options: Mapping[str, Any]
     """The request options that say where the data is and how to read it."""
     test_data: str | None
+
+    def named(self, name: str, choices: Any) -> list[str]:
+        """Leave columns as they are written. Only the request knows their names, from the model or its inputs."""
+        return list(map(str, as_list(choices)))
 
 
 def read_subject(settings: Mapping[str, Any], *_: object) -> NetworkSubject:

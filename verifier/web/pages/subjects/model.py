@@ -44,7 +44,7 @@ def _fields(
 ) -> tuple[dict[str, Field], list[str], str]:
     """Return the model form's fields, the possible sources of the model (such as `url`), and the chosen source."""
     given = setup.document.get("model", {})
-    form = Form((), [each for each in setup.files if ".onnx" in each], sent)
+    form = Form((), setup.files, sent)
     fields = form.fields(_model_keys(service, setup), Memory.read(setup.folder).other_models | given)
     sources: list[str] = [name for name in SOURCES if name in fields]
     return fields, sources, [*form.texts("source"), *(name for name in sources if name in given), *sources][0]

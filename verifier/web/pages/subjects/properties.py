@@ -28,6 +28,8 @@ from verifier.web.workspace import Setup, bare_name
 
 router = APIRouter()
 
+_MOST_CHECKBOXES = 64
+
 
 def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter]:
     """Return a numeric limit field per metric, including per-column ones in `given`, like `disparate_impact.sex`."""
@@ -36,10 +38,19 @@ def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter
     return [Parameter(name, "number", text) for name, text in (meanings | dict.fromkeys(parts, "")).items()]
 
 
+def _columns(service: ProjectService, setup: Setup, form: Form) -> list[str]:
+    """Return the columns that a property may name. If there are none to tick, their names or indices are typed."""
+    if setup.type != "network":
+        return [each for each in form.columns if each != setup.document["subject"].get("label")]
+    with suppress(*FAILURES):  # the data page reports these errors
+        names = service.previews.input_names(setup)
+        return names if len(names) <= _MOST_CHECKBOXES else []
+    return []
+
+
 def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list[dict[str, Any]]:
     form, chosen, cards = form_of(service, setup, sent), setup.document.get("properties", {}), []
-    label = setup.document["subject"].get("label")
-    form = replace(form, columns=[each for each in form.columns if each != label])
+    form = replace(form, columns=_columns(service, setup, form))
     known = Memory.read(setup.folder).unticked | chosen
     for each in service.checks.declarations(setup.type):
         given = known.get(each.name, {})
