@@ -98,7 +98,8 @@ def supply(page, request):
 
 def wording(text, page):
     """Times, and where lines break, vary. So do all figures that hang on training or on onnxruntime's rounding."""
-    varying = f"-?{_NUMBER}" if page in ("tutorial.md", "profile.md") else rf"{_NUMBER} m?s\b|collection \d+"
+    varies = page in ("tutorial.md", "profile.md", "retraining.md")
+    varying = f"-?{_NUMBER}" if varies else rf"{_NUMBER} m?s\b|collection \d+"
     return " ".join(re.sub(varying, "N", re.sub("[0-9a-f]{64}", "0", text)).split())
 
 
@@ -118,6 +119,20 @@ def test_a_page_works_from_top_to_bottom(page, desk, request):
         assert done.status in (0, 1) or shown.startswith("verify: "), (text, done.err)
         for part in re.split(r"^ *\.\.\.\n", shown, flags=re.MULTILINE):
             assert wording(part, page) in wording(done.out + done.err, page), text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_retraining_repairs_other_models_too_and_costs_little_accuracy(seed, desk):
+    statuses, names = [], {}
+    for kind, text, _ in steps("retraining.md"):
+        if kind == "python":
+            exec(text.replace("seed, count = 0,", f"seed, count = {seed},"), names)
+        else:
+            statuses.append(desk.verify(text.removeprefix("verify ")).status)
+    assert (names["seed"], statuses) == (seed, [1, 1, 0])
+    assert names["before"] > 0.9
+    assert names["after"] > names["before"] - 0.05
 
 
 def test_the_keys_of_the_suites_that_are_shown_exist():
