@@ -31,7 +31,7 @@ class Port:
     categories: tuple[str, ...] | None = None
     """For an input of texts or truth values, the category that each of the codes 0, 1, 2, ... stands for."""
     levels: tuple[tuple[float, ...], ...] | None = None
-    """For each entry of an input of numbers, the values that an encoder takes for categories, if it goes to one."""
+    """For each entry, the numbers or codes that its encoder knows, in rising order. Empty if it goes to none."""
 
     @property
     def is_whole(self) -> bool:
@@ -47,10 +47,10 @@ def levels_of(inputs: Sequence[Port]) -> dict[int, tuple[float, ...]]:
     """Return the values of each entry of the flat input that stands for a category."""
     found: dict[int, tuple[float, ...]] = {}
     for port, start in zip(inputs, accumulate((port.size for port in inputs), initial=0), strict=False):
-        levels = (
-            [tuple(map(float, range(len(port.categories))))] * port.size if port.categories else port.levels
-        )
-        found |= {start + i: values for i, values in enumerate(levels or ()) if values}
+        if port.categories:
+            codes = tuple(map(float, range(len(port.categories))))
+            found |= dict.fromkeys(range(start, start + port.size), codes)
+        found |= {start + i: values for i, values in enumerate(port.levels or ()) if values}
     return found
 
 

@@ -9,6 +9,7 @@ from frontends.ir import (
     Curved,
     Dense,
     Diagonal,
+    Forest,
     Hinge,
     Maximum,
     Node,
@@ -32,7 +33,7 @@ class Layer:
     neurons: int
     """The number of the layer's outputs that are not affine functions of its sources."""
     parameters: int
-    """The number of weights and biases of an affine layer. A mere reordering or sum has none."""
+    """The number of weights and biases of an affine layer, or of thresholds and leaf values. A mere sum has none."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ def _kind(node: Node) -> str:
             return "relu"
         case Smooth(function) | Staircase(function):
             return function
+        case Forest():
+            return "look-up" if node.is_table else "trees"
         case Softmax(log=True):
             return "log softmax"
     return type(node).__name__.lower()
@@ -110,6 +113,8 @@ def _neurons(node: Node) -> int:
 
 
 def _parameters(node: Node) -> int:
+    if isinstance(node, Forest):
+        return 0 if node.is_table else int((~node.is_leaf).sum() + node.values[node.is_leaf].size)
     if not isinstance(node, Affine):
         return node.size if isinstance(node, Scale) else 0
     matrices = [op.weights for op in node.operators if isinstance(op, Dense | Convolution)]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frontends.data.messages import listed, quoted
-from frontends.data.numbers import is_missing
+from frontends.data.numbers import is_missing, read_number
 from frontends.data.summary_rows import data_rows
 from frontends.data.table import Table
 from frontends.errors import InputError
@@ -51,12 +51,17 @@ class ModelColumns:
 
 
 def code_of(text: str, categories: Sequence[str]) -> int | None:
-    """Return the code of a category, or None. Spaces around it and the form of its accents do not matter."""
+    """Return the code of a category, or None. Spaces around it and the form of its accents do not matter.
+
+    Nor does the spelling of a number, since spreadsheets and pandas save the category 01 as 1 or 1.0.
+    """
     if text in categories:
         return categories.index(text)
     if tuple(categories) == _TRUTHS:
-        return {"false": 0, "0": 0, "true": 1, "1": 1}.get(text.strip().casefold())
+        return code_of(text.strip(), ("0", "1"))
     alike = [code for code, each in enumerate(categories) if _spelt(each) == _spelt(text)]
+    if not alike and (number := read_number(text, ".")) is not None and abs(number) < 2**53:
+        alike = [code for code, each in enumerate(categories) if read_number(each, ".") == number]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -1,13 +1,14 @@
-"""Finds from a graph's structure which entries can depend on which inputs."""
+"""Finds from a graph's structure which entries can depend on which inputs, and which are whole numbers."""
 
 from functools import reduce
+from typing import get_args
 
 import numpy as np
 
 from frontends.ir.arrays import Array
 from frontends.ir.forest import Forest
 from frontends.ir.graph import Graph, Rules
-from frontends.ir.nodes import Affine, Chord, Hinge, Maximum, Product, Scale, Smooth, Softmax, Staircase
+from frontends.ir.nodes import Affine, Chord, Hinge, Maximum, Node, Product, Scale, Smooth, Softmax, Staircase
 
 
 def depends_on(graph: Graph, inputs: Array) -> bool:
@@ -20,6 +21,21 @@ def jumps_with(graph: Graph, inputs: Array) -> bool:
     _, *values = graph.values(inputs[None], READS)
     steps = zip(graph.steps, values, strict=True)
     return any(isinstance(step.node, Forest | Staircase) and reads.any() for step, reads in steps)
+
+
+def are_whole(graph: Graph) -> Array:
+    """Mark the outputs that are whole numbers on every input, as far as the graph's structure shows."""
+
+    def may_be_fractions(node: Node, *sources: Array) -> Array:
+        if isinstance(node, Affine):
+            parts = (op.map(lambda weights: 1.0 * (weights % 1 != 0)) for op in node.operators)
+            sums = sum(part(np.ones(s.shape)) for part, s in zip(parts, sources, strict=True))
+            return np.asarray(_affine(node, *sources) | (sums > 0) | (node.bias % 1 != 0))
+        is_whole = isinstance(node, Staircase) or (isinstance(node, Forest) and not (node.values % 1).any())
+        return node(*sources) if isinstance(node, Maximum) else np.full((1, node.size), not is_whole)
+
+    rules: Rules[Array] = dict.fromkeys(get_args(Node), may_be_fractions)
+    return np.asarray(~graph.forward(np.ones((1, graph.input_size), bool), rules)[0])
 
 
 def _affine(node: Affine, *sources: Array) -> Array:

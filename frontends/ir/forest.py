@@ -26,6 +26,8 @@ class Forest:
     """Whether a node goes to its first child if x[feature] < threshold. Otherwise it does so if x[feature] <= it."""
     children: Array
     values: Array
+    is_table: bool = False
+    """Whether this stands for a look-up table. That changes only how it is described."""
 
     @classmethod
     def of_steps(cls, features: Array, ends: Array, strict: Array, values: Array) -> Self:
@@ -42,7 +44,9 @@ class Forest:
         count, middles = len(features), np.sum(spans, axis=1).repeat(len(features)) // 2
         links = np.array(children)[:, None] * count + np.arange(count)[:, None]
         tests = np.append(ends, 0.0)[middles], np.append(strict, False)[middles]
-        return cls(count, np.tile(features, len(spans)), *tests, links.reshape(-1, 2), values[middles])
+        return cls(
+            count, np.tile(features, len(spans)), *tests, links.reshape(-1, 2), values[middles], is_table=True
+        )
 
     @property
     def width(self) -> int:

@@ -86,6 +86,15 @@ def truncated(x: Variable) -> Variable:
     return plus(above, negated(below)).typed(np.int64)
 
 
+def is_positive_gap(gap: Variable, a: Tensor, b: Tensor) -> Variable:
+    """Return 1 where a difference between a and b is above 0, and else 0.
+
+    Between whole numbers the test is made at 1/2, so that bounds with a little slack still decide it where they tie.
+    """
+    are_whole = a.dtype.kind in "biu" and b.dtype.kind in "biu"
+    return staircase(shift(gap, -0.5) if are_whole else gap, "step")
+
+
 def power(x: Variable, exponent: float) -> Variable:
     if exponent in (0, 1):
         return x if exponent else lift(x.builder, np.ones(x.shape))

@@ -17,6 +17,7 @@ from frontends.onnx.algebra import (
     at_least,
     at_most,
     hinge,
+    is_positive_gap,
     largest,
     least,
     matrix_product,
@@ -55,7 +56,7 @@ def greater(a: Tensor, b: Tensor) -> Tensor:
             require_defined(other, "its input may be undefined")
             return spread(sign * bound < 0, np.broadcast_shapes(a.shape, b.shape))
     exact = [x if isinstance(x, Variable) else finite(x) for x in (a, b)]
-    step = staircase(plus(exact[0], negated(exact[1])), "step")
+    step = is_positive_gap(plus(exact[0], negated(exact[1])), a, b)
     return Comparison(step.builder, step.value, step.places, np.dtype(bool), larger=a, smaller=b)
 
 

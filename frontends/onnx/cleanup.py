@@ -119,9 +119,13 @@ def check_weights(model: ModelProto) -> None:
     for node in reversed(nodes):
         if node.op_type in _KEEPS_MASKS and not masks.isdisjoint(node.output):
             masks.update(node.input)
+    # In these a NaN is a separator or a key.
+    tables = {
+        name for node in nodes if node.op_type in ("LabelEncoder", "TreeEnsemble") for name in node.output
+    }
     for name, tensor in graphs.all_tensors(model):
         values = _values(name, tensor)
-        if tensor.data_type not in graphs.FLOATS or np.isfinite(values).all():
+        if tensor.data_type not in graphs.FLOATS or name in tables or np.isfinite(values).all():
             continue
         infinite = np.isposinf(values) if name in masks else np.isinf(values)
         if np.isnan(values).any() or (name in weights and infinite.any()):

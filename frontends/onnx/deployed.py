@@ -26,7 +26,7 @@ from frontends.onnx.plain_operators import PlainOperators
 from frontends.onnx.rounding_terms import with_roundings
 from frontends.onnx.runtime_errors import POWER_ERRORS, Format
 from frontends.onnx.selection import Selection
-from frontends.onnx.tensors import Tensor, Variable
+from frontends.onnx.tensors import REAL, Tensor, Variable
 from frontends.onnx.translation import Scope, Translation
 
 _MOVES = graphs.operator_set(
@@ -75,6 +75,8 @@ class Deployment:
     def graph(self) -> Graph | str:
         """The graph with its `Rounding` nodes, or else the operators that have no model of rounding."""
         precision = self.precision
+        if whole := [port.name for port in self.inputs if port.is_whole]:
+            return f"the input '{whole[0]}' (it holds whole numbers or texts)"
         # A CastLike may take any constant's type.
         if any(node.op_type == "CastLike" for node in graphs.all_nodes(self.model.graph.node)):
             stored = {graphs.FLOATS.get(tensor.data_type) for _, tensor in graphs.all_tensors(self.model)}
@@ -135,6 +137,8 @@ class _AsItRuns(Translation):
         name, attributes = graphs.operator_name(node), graphs.attributes(node)
         if name not in _COVERED:
             raise UnsupportedError
+        if isinstance(x := operands[0], Variable) and x.dtype == REAL and _casts_to_integers(node, operands):
+            raise UnsupportedError("to an integer, which may overflow")
         if name in ("Mul", "Div") and any(starmap(self._may_be_folded, permutations(operands))):
             raise UnsupportedError("by a constant that is computed with rounding")
         if name == "Pow" and not np.isin(np.asarray(operands[1]), [1, *POWER_ERRORS]).all():
@@ -183,6 +187,12 @@ class _AsItRuns(Translation):
             return False
         is_normal = (constant == 0) | (np.abs(constant) >= Format.of(self._precision).tiny)
         return bool(is_normal.all() and np.array_equal(constant.astype(self._precision), constant))
+
+
+def _casts_to_integers(node: NodeProto, operands: list[Tensor | None]) -> bool:
+    if node.op_type == "CastLike":
+        return operands[1] is not None and operands[1].dtype.kind in "iu"
+    return node.op_type == "Cast" and graphs.attributes(node)["to"] not in (*graphs.FLOATS, TensorProto.BOOL)
 
 
 def _check_attention(operands: list[Tensor | None], attributes: Mapping[str, Any]) -> None:

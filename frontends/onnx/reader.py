@@ -13,7 +13,7 @@ from onnx import ModelProto
 from frontends.errors import InputError
 from frontends.ir import Graph
 from frontends.network import Head, Network, OwnDecision, Port, levels_of
-from frontends.onnx import cleanup, columns, decisions, graphs, texts
+from frontends.onnx import cleanup, columns, decisions, graphs
 from frontends.onnx.batches import one_example
 from frontends.onnx.decisions import LabelOutput
 from frontends.onnx.deployed import Deployment
@@ -95,7 +95,7 @@ def _read(
     cleanup.check_weights(model)
 
     shipped = model
-    model, categories = texts.coded(shipped)
+    model, categories = columns.with_codes(shipped)
     declared = read_inputs(model.graph, categories)
     single, inputs = one_example(model, declared) or (model, declared)
     # The nodes that make the label are no part of the IR, nor of the layers.

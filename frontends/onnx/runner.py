@@ -52,6 +52,10 @@ class Runner:
         self._fixed_batch = fixed_batch
         kinds = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
         self.types = [graphs.type_name(kinds[port.name]) for port in inputs]
+        # Such an encoder fails on a value that is none of its categories, so it gets the nearest of them instead.
+        encoders = (node for node in model.graph.node if node.op_type == "OneHotEncoder")
+        is_strict = any(graphs.attributes(node).get("zeros") == 0 for node in encoders)
+        self._levels = levels_of(inputs) if is_strict and any(port.levels for port in inputs) else {}
         self.size = sum(port.size for port in inputs)
         results = self.whole(probes(inputs, 1).repeat(fixed_batch, axis=0))
         self.shapes = {n: (1, *x.shape[1:]) if fixed_batch > 1 else x.shape for n, x in results.items()}
@@ -100,7 +104,19 @@ class Runner:
         arrays = (result if isinstance(result, np.ndarray) else np.array(None) for result in results)
         return dict(zip(self._outputs, arrays, strict=True))
 
+    def at_levels(self, rows: Array, entries: Array | None = None) -> Array:
+        """Move each value on which an encoder would fail to the nearest category. The columns may be `entries` only."""
+        rows = np.array(rows, np.float64) if self._levels else rows
+        for column, entry in (
+            enumerate(range(self.size) if entries is None else entries) if self._levels else ()
+        ):
+            if len(known := np.array(self._levels.get(entry, ()))):
+                nearest = known[np.searchsorted(known[:-1] / 2 + known[1:] / 2, rows[:, column])]
+                rows[:, column] = np.where(np.isnan(rows[:, column]), np.nan, nearest)
+        return rows
+
     def _typed(self, rows: Array) -> list[Array]:
+        rows = self.at_levels(rows)
         ends = pairwise(accumulate((port.size for port in self._inputs), initial=0))
         parts = (rows[:, start:stop] for start, stop in ends)
         with np.errstate(over="ignore"):

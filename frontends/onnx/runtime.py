@@ -71,11 +71,11 @@ class OnnxRuntime:
         return np.hstack([self._selection.chosen(tensors) if self._selection.choices else labels, labels])
 
     def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:
-        found, start = np.empty(rows.shape), 0
+        known, found, start = self._runner.at_levels(rows), np.empty(rows.shape), 0
         for port, kind in zip(self._inputs, self._runner.types, strict=True):
             span, start = slice(start, start + port.size), start + port.size
             with np.errstate(over="ignore"):
-                near = whole_numbers(rows[:, span], port) if port.is_whole else rows[:, span].astype(kind)
+                near = whole_numbers(known[:, span], port) if port.is_whole else known[:, span].astype(kind)
                 if within is not None:
                     low, high = (np.broadcast_to(end, rows.shape)[:, span] for end in within)
                     ways = np.where(near < low, np.inf, -np.inf).astype(near.dtype)
@@ -86,7 +86,7 @@ class OnnxRuntime:
         return found
 
     def rounded_at(self, rows: Array, columns: Array) -> Array:
-        found = np.asfortranarray(rows[:, columns])
+        found = np.asfortranarray(self._runner.at_levels(rows[:, columns], columns))
         ports = np.searchsorted(np.cumsum([port.size for port in self._inputs]), columns, side="right")
         with np.errstate(over="ignore"):
             for number, (port, kind) in enumerate(zip(self._inputs, self._runner.types, strict=True)):

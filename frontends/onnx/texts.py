@@ -1,10 +1,10 @@
 """Rewrites a model whose inputs are categories, given as texts, so that each is a whole-number code instead.
 
-Tensors of texts that meet in a node share one list of categories: all the texts that those nodes mention, sorted.
+Tensors of texts that meet in a node share one list of codes: all the texts that those nodes mention, sorted.
 The rewritten model is for analysis only. The user's own file is still run on the texts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ _RENAMED = {
     "values_strings": "values_int64s",
     "default_string": "default_int64",
 }
+_ML = "ai.onnx.ml"
 _UNKNOWN = b"_Unused"  # what a LabelEncoder gives for an unknown key, unless it says otherwise
 
 
@@ -40,6 +41,8 @@ def coded(model: ModelProto) -> Coded:
         return Coded(model, {})
     model = graphs.copied(model)
     stored = {name: t for name, t in graphs.all_tensors(model) if t.data_type == TensorProto.STRING}
+    for node in model.graph.node:
+        _list_texts(node)
     groups, nodes = _groups(model, inputs, stored)
     words: dict[str, set[bytes]] = {group: set() for group in groups.values()}
     for node, group in nodes:
@@ -55,11 +58,45 @@ def coded(model: ModelProto) -> Coded:
     for value in (*model.graph.input, *model.graph.value_info, *model.graph.output):
         if value.name in groups and value.type.HasField("tensor_type"):
             value.type.tensor_type.elem_type = TensorProto.INT64
-    # No node mentions the texts of an input that the model ignores, so one blank text stands for them all.
-    found = {
-        name: tuple(text.decode(errors="replace") for text in codes[groups[name]]) or ("",) for name in inputs
-    }
+    found = {name: tuple(text.decode(errors="replace") for text in codes[groups[name]]) for name in inputs}
+    for name in inputs:
+        if not found[name]:
+            raise _no_categories(name, "the model compares with no categories")
     return Coded(model, found)
+
+
+def narrowed(shared: Coded, own: Mapping[str, Sequence[int]]) -> Coded:
+    """Give each input in `own` only the categories with those codes, and number them from 0 again."""
+    model, categories = graphs.copied(shared.model), dict(shared.categories)
+    nodes = []
+    for name, codes in own.items():
+        categories[name], inner = tuple(categories[name][code] for code in codes), f"{name} (shared code)"
+        for node in model.graph.node:
+            node.input[:] = [inner if source == name else source for source in node.input]
+        table = {"keys_int64s": range(len(codes)), "values_int64s": codes}
+        nodes.append(helper.make_node("LabelEncoder", [name], [inner], domain=_ML, **table))  # type: ignore[arg-type]
+    nodes += [NodeProto.FromString(node.SerializeToString()) for node in model.graph.node]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    for each in model.opset_import:
+        each.version = max(each.version, 2 * (each.domain == _ML))  # since then a LabelEncoder has keys
+    return Coded(model, categories)
+
+
+def _no_categories(name: str, why: str) -> InputError:
+    return InputError(
+        f"the input '{name}' holds texts, which {why}; export the part of the model that takes numbers, "
+        "or test it as a black box with `verify test`"
+    )
+
+
+def _list_texts(node: NodeProto) -> None:
+    """Move a LabelEncoder's texts from attributes that hold tensors to the older ones that hold lists."""
+    for each in node.attribute if node.op_type == "LabelEncoder" else ():
+        if each.t.data_type == TensorProto.STRING:
+            part, listed = each.name.removesuffix("_tensor"), list(each.t.string_data)
+            plain = ("default_string", listed[0]) if part == "default" else (f"{part}_strings", listed)
+            each.CopyFrom(helper.make_attribute(*plain))
 
 
 def _groups(
@@ -78,12 +115,8 @@ def _groups(
             continue
         operator = graphs.operator_name(node)
         is_idle_cast = operator == "Cast" and graphs.attributes(node)["to"] == TensorProto.STRING
-        has_tensors = any(each.name.endswith("_tensor") for each in node.attribute)
-        if has_tensors or not (operator in _MOVES or operator in _READERS or is_idle_cast):
-            raise InputError(
-                f"the input '{met[0]}' holds texts, which {node.op_type} reads as more than categories; export the "
-                "part of the model that takes numbers, or test it as a black box with `verify test`"
-            )
+        if not (operator in _MOVES or operator in _READERS or is_idle_cast):
+            raise _no_categories(met[0], f"{node.op_type} reads as more than categories")
         gives_texts = operator not in _READERS or "values_strings" in graphs.attributes(node)
         made = [name for name in node.input if name in makers and name not in groups]
         readers += [(makers[name], met[0]) for name in made]

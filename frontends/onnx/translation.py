@@ -49,7 +49,7 @@ class Translation:
         for port in inputs:
             places = np.arange(start, start + port.size).reshape(port.shape)
             x = Variable(self.builder, INPUT, places)
-            x = staircase(x, "round") if port.is_whole and not port.categories else x
+            x = staircase(x, "round") if port.is_whole and port.dtype != "string" else x
             x = x.typed(np.int64 if port.dtype == "string" else port.dtype)
             self.tensors[port.name] = x.masking(masks[port.name]) if port.name in masks else x
             start += port.size

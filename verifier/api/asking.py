@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from domains.rounding import Array
 from frontends.errors import InputError
 from frontends.extras import require
 from frontends.network import Network
@@ -24,6 +23,7 @@ from verifier.search.question import Question
 from verifier.search.settings import Settings
 
 _MOST_NUMBERS = 1 << 26
+_UNDER_HALF = 0.499999
 
 
 def settings_of(request: Threads) -> Settings:
@@ -39,6 +39,7 @@ class Nearness:
     """Builds a request's `Closeness`, the definition of when two inputs are close (delta, norm, units, fixed inputs).
 
     Input units given as "range" or "std" are slow to compute, so `closeness` lacks them until `measured` is called.
+    `stated` is the same, but not yet fitted to whole numbers at one delta.
     """
 
     def __init__(
@@ -56,35 +57,49 @@ class Nearness:
         self._spread = units if isinstance(units, str) and units in ("range", "std") else None
         mask = measures.fixed_mask(fixed, names_of(distribution, network), size)
         mask[[*sanity.flags_of(distribution, size), *network._levels]] = True
-        self._rounded = network._whole & (distribution._columns() is not None)
-        mask |= self._rounded & of_slopes
+        whole = network._whole & (distribution._columns() is not None)
+        mask |= whole & of_slopes
+        # Only in a ball is delta a limit. Other noise is added as it is, and the model rounds the sum.
+        self._whole = whole & ~mask
+        if self._whole.any() and "noise" in distribution._record():
+            self._whole[:] = False
         self._units_are_stated = units is not None
         numbers = measures.units("input", None if self._spread else units, size)
-        self.closeness = Closeness(delta, cast(Any, request.norm), numbers, mask)
+        self.closeness = self.stated = Closeness(delta, cast(Any, request.norm), numbers, mask)
 
     def measured(self) -> Closeness:
         if self._spread:
             size = self.closeness.size
             units = self._distribution._spread("range" if self._spread == "range" else "std", size)
-            self.closeness = replace(self.closeness, units=measures.units("input", units, size))
+            self.stated = replace(self.stated, units=measures.units("input", units, size))
             self._spread = None
-        if self._rounded.any():
-            self.closeness, self._rounded = _in_whole_steps(self.closeness, self._rounded), np.zeros(1, bool)
+        self.closeness = self.at(self.stated.delta)
         return self.closeness
+
+    def at(self, delta: float) -> Closeness:
+        """Return the definition at any delta. It fixes each whole number that so short a step cannot change.
+
+        The units of the others shrink if need be, so that no point of the ball rounds to a number beyond its reach.
+        """
+        stated = replace(self.stated, delta=delta)
+        if not self._whole.any():
+            return stated
+        reach = delta * stated.units
+        steps = np.floor(reach * (1 + 1e-12))
+        most = steps + _UNDER_HALF
+        units = np.where(self._whole & (reach > most) & (steps > 0), most / delta, stated.units)
+        fixed = stated.fixed | (self._whole & (steps == 0))
+        if fixed.all():
+            raise InputError(
+                f"no input can differ within a pair, since those that are free take whole numbers and delta {delta:g} "
+                "moves none by 1; raise --delta, or give larger --input-units"
+            )
+        return replace(stated, units=units, fixed=fixed)
 
     def checked(self) -> Closeness:
         """Return the definition of close inputs, units included. Refuse a delta that is far too small for the data."""
         sanity.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
         return self.closeness
-
-
-def _in_whole_steps(closeness: Closeness, whole: Array) -> Closeness:
-    """Fix each whole-number input that delta cannot move by 1, and keep the others from rounding to beyond delta."""
-    reach = closeness.delta * closeness.units
-    steps = np.floor(reach * (1 + 1e-12))
-    most = steps + 0.499999999
-    units = np.where(whole & (reach > most) & (steps > 0), most / closeness.delta, closeness.units)
-    return replace(closeness, units=units, fixed=closeness.fixed | (whole & (steps == 0)))
 
 
 def answer(ask: Callable[[], Question], network: Network, settings: Settings, clock: Clock) -> Outcome:

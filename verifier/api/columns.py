@@ -1,10 +1,14 @@
 """Fits an input distribution to a model that takes named columns, categories or whole numbers."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 import numpy as np
 
 from frontends.data.messages import listed, quoted
 from frontends.data.model_columns import ModelColumns
 from frontends.errors import InputError
+from frontends.ir import Array
 from frontends.network import Network
 from verifier.probability.distributions.law import Distribution
 from verifier.probability.distributions.points import PointLaw
@@ -21,25 +25,57 @@ def names_of(distribution: Distribution | None, network: Network) -> tuple[str, 
 
 def check_values(distribution: Distribution, network: Network) -> None:
     """Refuse a distribution that gives an input of categories any other value, or rows that are not whole numbers."""
-    levels, whole = network._levels, np.flatnonzero(network._whole).tolist()
-    if not (levels or whole):
-        return
-    names = names_of(distribution, network)
-    for entry in sorted({*levels, *whole}):
-        name, values = (
-            quoted(names[entry]) if names else str(entry),
-            distribution._values(entry, network.input_size),
-        )
+    values_of = partial(distribution._values, size=network.input_size)
+    _check(values_of, names_of(distribution, network), network)
+
+
+def check_rows(rows: Array, names: Sequence[str] | None, network: Network) -> None:
+    _check(lambda entry: np.unique(rows[:, entry]), names or network._input_names, network)
+
+
+def _check(values_of: Callable[[int], Array | None], names: Sequence[str] | None, network: Network) -> None:
+    levels, categories = network._levels, network._categories
+    for entry in sorted({*levels, *np.flatnonzero(network._whole).tolist()}):
+        name, values = quoted(names[entry]) if names else str(entry), values_of(entry)
         if entry in levels and (values is None or not np.isin(values, levels[entry]).all()):
-            known = network._categories.get(entry) or [f"{value:g}" for value in levels[entry]]
+            texts = categories.get(entry)
+            known = [quoted(texts[int(level)]) if texts else f"{level:g}" for level in levels[entry]]
+            others = () if values is None or texts else np.setdiff1d(values, levels[entry])
+            given = f"the value {others[0]:g}" if len(others) else "other values"
             raise InputError(
-                f"the input {name} is one of {listed([quoted(each) for each in known])}, and the distribution gives "
-                'it other values; use rows of such values with --data, or in --dist give it law = "categorical"'
+                f"the input {name} is one of {listed(known)}, and is given {given}; use rows of its categories "
+                'with --data, or in --dist give it law = "categorical"'
             )
         if values is not None and len(broken := values[values != np.rint(values)]):
             raise InputError(
                 f"the model takes whole numbers for the input {name}, and {broken[0]:g} is none; round it"
             )
+
+
+def check_same_columns(first: Network, other: Network) -> None:
+    """Refuse two models for which one flat input would mean different things."""
+    names, others = first._input_names or (), other._input_names or ()
+    is_moved = any(others.index(name) != at for at, name in enumerate(names) if name in others)
+    kinds = [(each._categories, each._levels, each._whole.tolist()) for each in (first, other)]
+    if is_moved or kinds[0] != kinds[1]:
+        raise InputError(
+            f"{first.name} and {other.name} differ in the order, types or categories of their columns; "
+            "export them with the same inputs, or take each alone"
+        )
+
+
+def as_trees_see(rows: Array, network: Network) -> Array:
+    """Round rows to the model's input type if it has decision trees, and otherwise return them as they are.
+
+    XGBoost puts its thresholds on values of the data, as float32. So 0.1 may be below its own threshold until rounded.
+    """
+    has_trees = any(name.startswith("TreeEnsemble") for name in network._operators)
+    if not has_trees or rows.shape[1] != network.input_size:
+        return rows
+    near = network._runtime.rounded(rows.astype(np.float64))
+    # Whole numbers and categories are left for `check_values`, which must see a wrong one.
+    is_kept = network._whole | np.isin(range(network.input_size), list(network._levels)) | np.isinf(near)
+    return np.where(is_kept, rows, near)
 
 
 def point_law(distribution: Distribution, network: Network) -> PointLaw:

@@ -42,15 +42,16 @@ def measure_coverage(request: CoverageRequest) -> Coverage:
     stage, network = effort.Stages(request.progress, clock), as_network(request.network, request.data)
     request, _ = given.with_examples(request, network)
     examples, training, scale = request.data, request.reference, given.scale_of(request.data_scale)
-    saved, box = _opened(request.merge), given.bounds_of(request.bounds, examples, network.input_size)
+    saved, size, levels = _opened(request.merge), network.input_size, network._levels
+    box = given.bounds_of(request.bounds, examples, size, levels)
     _check_needs(examples, bool(saved), subset=subset, prove=prove, has_bounds=box is not None)
     if examples is None and most is not None:
         raise InputError("--rows has no effect without --data; add that, or leave it out")
     definition = given.definition_of(saved[0].definition if saved else {}, request)
     least = _minimums(request.min, prove)
-    neurons, units = Neurons(network, definition), given.units_of(scale, examples, network.input_size)
+    neurons, units = Neurons(network, definition), given.units_of(scale, examples, size, levels)
     image = given.image_of(examples, network)
-    stated = None if box is None else Space.of(examples, units, None, box, image)
+    stated = None if box is None else Space.of(examples, units, None, box, image).taken_by(network)
     with working(count, clock) as pool:
         run = Passes(neurons, units, Scale.of(*scale), pool, stage)
         run.start(saved, training, examples, most)
@@ -65,7 +66,7 @@ def measure_coverage(request: CoverageRequest) -> Coverage:
             if (space := stated) is None:
                 assert examples is not None
                 extent = Extent.of(examples.batches(neurons.batch_rows))
-                space = Space.of(examples, units, extent, None, image)
+                space = Space.of(examples, units, extent, None, image).taken_by(network)
             # Reserve as much time for summarising the proof's results as the data's results took.
             left = Clock.charged(request.timeout, cancel, clock.elapsed + summing_seconds).remaining
             found = prove_on(neurons, run.tally.tables, space, clock.part(left), count, seed, stage)

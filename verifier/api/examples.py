@@ -1,6 +1,6 @@
 """Opens example inputs for a model, and reads the options that coverage and generation share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from hashlib import sha256
@@ -30,7 +30,12 @@ from verifier.coverage.neurons import Definition
 from verifier.coverage.space import Units
 from verifier.probability.distributions import Data
 from verifier.probability.distributions.parameters import limits, widened_box
-from verifier.probability.distributions.source import column_names, frame_as_table, refuse_text
+from verifier.probability.distributions.source import (
+    column_names,
+    columns_as_table,
+    frame_as_table,
+    refuse_text,
+)
 
 UNKNOWN_COUNT = -1
 
@@ -75,6 +80,8 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
     )
     if hasattr(data, "columns") and takes_table:
         data = frame_as_table(data)
+    elif isinstance(data, Data) and is_read_as_table(data, network):
+        data = columns_as_table(data._names or (), data.rows.T)
     if isinstance(data, str | PathLike):
         found = open_examples(fspath(data), shape, table)
     elif isinstance(data, Source):
@@ -90,6 +97,14 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
         found = replace(found, names=names if len(names or ()) == network.input_size else None)
     check_order(found.names, found.source, network)
     return found
+
+
+def is_read_as_table(data: Data, network: Network) -> bool:
+    """Whether rows from a data frame of numbers must be put in the model's order, or be matched to its categories."""
+    if data._names is None:
+        return False
+    order = columns_of(network).order(data._names, "the data frame")
+    return bool(network._categories) or order not in (None, list(range(len(data._names))))
 
 
 def check_channels(data: Data, network: Network) -> None:
@@ -190,14 +205,21 @@ def scale_of(value: Any) -> tuple[float, float]:
     return scale, 1.0
 
 
-def units_of(scale: tuple[float, float], examples: Examples | None, size: int) -> Units:
-    """Return the conversion from the data's values to the model's. One-hot inputs are not scaled."""
+def units_of(
+    scale: tuple[float, float],
+    examples: Examples | None,
+    size: int,
+    levels: Mapping[int, Sequence[float]] = {},
+) -> Units:
+    """Return the conversion from the data's values to the model's. Inputs for categories are not scaled."""
     factors = np.array(scale)[:, None].repeat(size, axis=1)
-    factors[:, _one_hot(examples)] = 1
+    factors[:, [*_one_hot(examples), *levels]] = 1
     return Units(*factors)
 
 
-def bounds_of(value: Any, examples: Examples | None, size: int) -> Interval | None:
+def bounds_of(
+    value: Any, examples: Examples | None, size: int, levels: Mapping[int, Sequence[float]] = {}
+) -> Interval | None:
     if value is None:
         return None
     try:
@@ -207,11 +229,15 @@ def bounds_of(value: Any, examples: Examples | None, size: int) -> Interval | No
     if not ((lower >= -1e100) & (lower <= upper) & (upper <= 1e100)).all():
         raise InputError("the range of the inputs must be finite, and no low end may be above its high end")
     lower[_one_hot(examples)], upper[_one_hot(examples)] = 0, 1
+    for place, values in levels.items():
+        lower[place], upper[place] = values[0], values[-1]
     return Interval(lower, upper)
 
 
 def image_of(examples: Examples | None, network: Network) -> ImageLayout | None:
     """Return the inputs' image layout, or None. It comes from the model's input shape, or else the data's shape."""
+    if network._levels or network._whole.any():
+        return None
     layout = ImageLayout.of(shape_of(network))
     if examples is None or (layout is not None and not layout.guessed):
         return layout

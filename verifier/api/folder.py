@@ -113,5 +113,5 @@ def _table(result: Generation) -> str:
     text, display = io.StringIO(), result._display
     writer = csv.writer(text)
     writer.writerows([map(inert, display.names)] if display.names else [])
-    writer.writerows([repr(value + 0.0).removesuffix(".0") for value in row] for row in display.rows.tolist())
+    writer.writerows(map(display.cells, display.rows.tolist()))
     return text.getvalue()

@@ -14,6 +14,7 @@ from frontends.ir import Array
 from frontends.network import Network
 from verifier.api import effort, measures, provenance
 from verifier.api import examples as given
+from verifier.api.columns import check_rows, check_same_columns
 from verifier.api.models import as_network, for_decision
 from verifier.api.oracles import OracleBuilder, own_rule
 from verifier.api.perturbations import allowed_changes, space_of
@@ -55,7 +56,8 @@ def generate_tests(request: GenerationRequest) -> Generation:
     if examples.count == given.UNKNOWN_COUNT:
         raise InputError("the seeds cannot come from an iterator; give an array or a path")
     seeds = examples.whole(request.rows)
-    units = given.units_of(scale, examples, loaded[0].input_size)
+    units = given.units_of(scale, examples, loaded[0].input_size, loaded[0]._levels)
+    check_rows(units.to_model(seeds), examples.names, loaded[0])
     space = space_of(examples, seeds, units, request.bounds, loaded[0])
     held = measures.fixed_mask(request.fixed, examples.names, seeds.shape[1])
     allowed = allowed_changes(space, seeds, plan.constraint, request.max_change, request.patch, held)
@@ -82,7 +84,15 @@ def generate_tests(request: GenerationRequest) -> Generation:
         "definition": {name: getattr(definition, name) for name in ("scaled", "per_position", "threshold")},
     }
     source = Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part or None)
-    display = Display(inputs, seeds, space.image, space.shades, examples.names, examples.table is not None)
+    display = Display(
+        inputs,
+        seeds,
+        space.image,
+        space.shades,
+        examples.names,
+        examples.table is not None,
+        loaded[0]._categories,
+    )
     return Generation(
         **summing.figures_of(panel, campaign),
         settings={name: value for name, value in settings.items() if name != "seed"},
@@ -114,6 +124,7 @@ def _networks(networks: Any, data: Any, *, decides: bool) -> list[Network]:
                 f"{first.name} maps {list(shapes[0])} to {counted(first.output_size, 'output')}, and {other.name} "
                 f"{list(shape)} to {other.output_size:,}; compare models with inputs and outputs alike"
             )
+        check_same_columns(first, other)
     if len({shape for shape in shapes if len(shape) > 1}) > 1:
         raise InputError(
             "the models lay out their inputs in different ways; compare models of one input shape"

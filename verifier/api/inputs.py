@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import input_box, read_region
 from verifier.api import examples
-from verifier.api.columns import check_values, columns_of
+from verifier.api.columns import as_trees_see, check_values, columns_of
 from verifier.api.extents import Extent, extent_of_columns
 from verifier.api.requests.sources import DataFile, DistributionOptions, RowOptions
 from verifier.engine.workers import SINGLE_THREADED_BLAS
@@ -39,6 +40,7 @@ class Inputs:
 def read_inputs(given: Any, network: Network) -> Inputs:
     """Build the distribution from the `inputs` field of a request. None means uniform on [0, 1]."""
     found = _read(given, network)
+    found = replace(found, distribution=found.distribution._with_rows(partial(as_trees_see, network=network)))
     check_values(found.distribution, network)
     return found
 
@@ -48,7 +50,7 @@ def _read(given: Any, network: Network) -> Inputs:
         path = os.fspath(given)
         if name := _SUFFIXES.get(os.path.splitext(path.lower().removesuffix(".gz"))[1]):
             given = DistributionOptions.from_texts({name: [path]})
-    if isinstance(given, Data) and given._unread:
+    if isinstance(given, Data) and (given._unread or examples.is_read_as_table(given, network)):
         given = examples.data_options(given)
     match given:
         case None:
@@ -67,7 +69,7 @@ def _read(given: Any, network: Network) -> Inputs:
             return _around_rows(options, network)
         case Data():
             examples.check_channels(given, network)
-            return Inputs(given._for_model(columns_of(network))._for_input(examples.shape_of(network)))
+            return Inputs(given._for_input(examples.shape_of(network)))
     return Inputs(as_distribution(given)._for_model(columns_of(network)))
 
 

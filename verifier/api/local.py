@@ -52,12 +52,13 @@ def verify_local(request: LocalRequest) -> LocalResult:
     record = records.of_setting(distribution, settings, whole.timeout)
     count: int = record["distribution"]["rows"]
     count = min(count, request.rows or count)
-    closeness = asking.Nearness(request, distribution, network, request.delta, request.fixed).checked()
+    nearness = asking.Nearness(request, distribution, network, request.delta, request.fixed)
+    closeness = nearness.checked()
     certifier = Certifier(request.certificate, network, distribution, cancel)
     rows, outcomes, left = [], [], 0.0
     for number, row in enumerate(islice(each_row, count)):
         clock = Clock.charged(request.timeout, cancel)
-        questions = LabelQuestions(network, row, closeness, rule, exhaustive=True)
+        questions = LabelQuestions(network, row, closeness, rule, exhaustive=True, at=nearness.at)
         result, outcome = _verify_row(
             questions, eps, number, _for_row(settings, number, count), clock, largest_radius
         )

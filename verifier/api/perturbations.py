@@ -22,9 +22,10 @@ _ROWS_AT_ONCE = 256
 def space_of(examples: Examples, seeds: Array, units: Units, bounds: Any, network: Network) -> Space:
     image, own = given.image_of(examples, network), Extent.of([seeds])
     extent = own if image is not None else Extent.of(examples.batches(_ROWS_AT_ONCE))
-    space = Space.of(examples, units, extent, given.bounds_of(bounds, examples, seeds.shape[1]), image)
+    box = given.bounds_of(bounds, examples, seeds.shape[1], network._levels)
+    space = Space.of(examples, units, extent, box, image)
     space.require_inside(own, examples.source)
-    return space.like(seeds, extent)
+    return space.like(seeds, extent).taken_by(network)
 
 
 def allowed_changes(
@@ -36,7 +37,7 @@ def allowed_changes(
         )
     widths = space.ends.upper - space.ends.lower
     reach = np.minimum(_reach(max_change, CONSTRAINTS[constraint].default_share, widths, space.units), widths)
-    reach[fixed] = reach[[place for group in space.categories for place in group]] = 0
+    reach[fixed] = reach[[*space.levels, *(place for group in space.categories for place in group)]] = 0
     if space.dtype.kind == "f" and space.image is not None and reach.max() < space.step.max():
         space = replace(space, step=np.zeros(len(reach)))  # rounding to 8-bit levels would allow no change
     allowed = Freedom(space, reach, _patch(patch, constraint, space))

@@ -9,6 +9,7 @@ from frontends.errors import InputError
 from frontends.network import Network
 from frontends.stopping import polling
 from verifier.api import asking, measures, provenance, records
+from verifier.api.columns import check_same_columns
 from verifier.api.inputs import distribution_of
 from verifier.api.models import as_classifier, as_network
 from verifier.api.noise_levels import noise_curve
@@ -76,13 +77,20 @@ def _of_labels(request: ProfileRequest, levels: list[float], settings: Settings)
             )
     given = None if request.delta is None else checks.several("delta", request.delta)[:1]
     distribution, start = distribution_of(request.inputs, first), given[0] if given else _FIRST_DELTA
-    closeness = asking.Nearness(request, distribution, first, start, request.fixed).checked()
+    nearness = asking.Nearness(request, distribution, first, start, request.fixed)
+    closeness = nearness.checked()
     curves: list[NoiseCurve] = []
     for network, rule, _ in models:
         staged = _staged(settings, f"model {len(curves) + 1} of {len(models)}")
-        questions = LabelQuestions(network, distribution, closeness, rule)
+        questions = LabelQuestions(network, distribution, closeness, rule, at=nearness.at)
         curves.append(noise_curve(questions, levels, staged, Clock.charged(request.timeout, request.cancel)))
-    asked = {"property": "label", "eps": levels, **ruled, **records.of_measures(closeness), "delta": given}
+    asked = {
+        "property": "label",
+        "eps": levels,
+        **ruled,
+        **records.of_measures(nearness.stated),
+        "delta": given,
+    }
     return _profile(request, asked, distribution, settings, noise_curves=tuple(curves))
 
 
@@ -113,6 +121,7 @@ def _check_alike(models: list[Network]) -> None:
             pair = models[0], other
             shapes = (f"{m.name} has {m.input_size:,} inputs and {m.output_size:,} outputs" for m in pair)
             raise InputError(f"{', but '.join(shapes)}; only models of one shape can be compared")
+        check_same_columns(models[0], other)
 
 
 def _staged(settings: Settings, stage: str) -> Settings:

@@ -1,5 +1,6 @@
 """Sets up the search for the largest delta at which labels are kept, for `verify_local` and `profile`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -14,6 +15,8 @@ from verifier.probability.distributions.law import Closeness, Distribution, Pair
 from verifier.properties.labels.decision import Decision
 from verifier.properties.labels.question import Labels
 
+_FAR = 2.0**40
+
 
 @dataclass(frozen=True, eq=False)
 class LabelQuestions:
@@ -25,9 +28,11 @@ class LabelQuestions:
     decision: Decision
     exhaustive: bool = False
     """Whether eps = 0 allows no violation at all, even on a set of probability 0."""
+    at: Callable[[float], Closeness] | None = None
+    """Gives `closeness` at another delta, if more than its delta may change."""
 
     def __call__(self, delta: float, eps: float) -> Labels:
-        law = self.distribution._pair_law(replace(self.closeness, delta=delta))
+        law = self.distribution._pair_law(self.at(delta) if self.at else replace(self.closeness, delta=delta))
         return Labels(self.network, law, eps, self.decision, exhaustive=self.exhaustive and eps == 0)
 
     @cached_property
@@ -48,5 +53,8 @@ class LabelQuestions:
             farthest = np.maximum(
                 data._limits.upper - data._hull.lower, data._hull.upper - data._limits.lower
             )
-        length = float(length_above((farthest / self.closeness.units)[law.moving], self.closeness.norm))
+        # A whole number that is fixed at this delta moves at a larger one.
+        far = self.at(_FAR * self.closeness.delta) if self.at else self.closeness
+        moving = law.moving | (self.closeness.fixed & ~far.fixed)
+        length = float(length_above((farthest / far.units)[moving], far.norm))
         return float(f"{length:.4g}")

@@ -1,7 +1,7 @@
 """Defines which inputs may be generated: those that lie in a given range and that the data's dtype can represent."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from frontends.data.dataset import Examples
 from frontends.data.pixels import ImageLayout, shade_range
 from frontends.errors import InputError
 from frontends.ir import Array
+from frontends.network import Network
 
 SHADES = 255
 """The number of steps from black to white in an 8-bit image."""
@@ -61,6 +62,8 @@ class Space:
     origin: float = 0.0
     categories: tuple[tuple[int, ...], ...] = ()
     image: ImageLayout | None = None
+    levels: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    """The values of each input that the model takes for a category."""
 
     @classmethod
     def of(
@@ -103,6 +106,15 @@ class Space:
             return shades
         return replace(self, step=np.ones(len(self.step))) if extent.whole.all() else self
 
+    def taken_by(self, network: Network) -> "Space":
+        """Restrict this space to whole numbers and to known categories, for the inputs where the model wants those."""
+        levels, whole = network._levels, network._whole
+        if not (levels or whole.any()):
+            return self
+        step = np.where(whole, np.maximum(self.step, np.abs(self.units.to_data(np.ones(1)))), self.step)
+        step[list(levels)] = 0
+        return replace(self, step=step, levels=levels)
+
     def require_inside(self, extent: Extent, source: str) -> None:
         slack = 1e-6 * self.ends.magnitude  # a bound such as 0.1 is no float32
         outside = (extent.least < self.ends.lower - slack) | (extent.most > self.ends.upper + slack)
@@ -130,10 +142,12 @@ class Space:
         )
 
     def snapped(self, rows: Array, room: Interval) -> Array:
-        """Make rows valid inputs: clip to the box `room`, round to the data's grid, and repair one-hot groups."""
+        """Make rows valid inputs: clip to the box `room`, round to the data's grid, and repair categories."""
         rows = self.rounded(rows.clip(room.lower, room.upper)).clip(room.lower, room.upper)
         for group in map(list, self.categories):
             rows[:, group] = np.eye(len(group))[rows[:, group].argmax(axis=1)]
+        for place, values in self.levels.items():
+            rows[:, place] = np.take(values, np.abs(rows[:, place, None] - values).argmin(axis=1))
         return rows
 
     def _next(self, values: Array, sign: int) -> Array:

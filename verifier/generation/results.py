@@ -1,6 +1,6 @@
 """The result types of `generate_tests`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +61,15 @@ class Display:
     shades: tuple[float, float]
     names: tuple[str, ...] | None
     is_table: bool
+    categories: Mapping[int, Sequence[str]]
+    """For each input that holds a code, the text that each code stands for."""
+
+    def cells(self, row: Sequence[float]) -> list[str]:
+        """Spell an input as a row of the table that it came from."""
+        return [
+            self.categories[at][int(value)] if at in self.categories else repr(value + 0.0).removesuffix(".0")
+            for at, value in enumerate(row)
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)

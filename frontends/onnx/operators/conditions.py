@@ -3,7 +3,7 @@
 import numpy as np
 
 from frontends.ir import Array
-from frontends.onnx.algebra import hinge, negated, plus, require_defined, staircase
+from frontends.onnx.algebra import hinge, is_positive_gap, negated, plus, require_defined, staircase
 from frontends.onnx.branches import choose, greater, opposite
 from frontends.onnx.limits import UnsupportedError, check_size
 from frontends.onnx.operators.table import operator
@@ -41,7 +41,7 @@ def differs(a: Tensor, b: Tensor) -> Tensor:
         if isinstance(x, Variable) and not isinstance(other, Variable) and np.isinf(other).all():
             return ~spread(is_not_finite(x), np.broadcast_shapes(a.shape, b.shape))
     first, second = (x if isinstance(x, Variable) else finite(x) for x in (a, b))
-    return staircase(hinge(plus(first, negated(second)), -1), "step").typed(bool)
+    return is_positive_gap(hinge(plus(first, negated(second)), -1), a, b).typed(bool)
 
 
 @operator("Equal", takes_integers=True)

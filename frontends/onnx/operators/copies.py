@@ -40,9 +40,9 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
         if (target := helper.tensor_dtype_to_np_dtype(to)).kind in "biu" and np.can_cast(x.dtype, target):
             return x.typed(target)
         if target.kind == "b":
-            return differs(x, np.zeros(()))
-        if target == np.int64:
-            return truncated(x)
+            return differs(x, np.zeros((), x.dtype))
+        if target == np.int64 or (target == np.int32 and x.dtype == REAL):
+            return truncated(x).typed(target)
     elif to in FLOATS:
         narrow = x.astype(FLOATS[to])
         return narrow if np.array_equal(narrow, x) else x.astype(np.float64)

@@ -6,14 +6,14 @@ import numpy as np
 
 from frontends.ir import Array, Forest
 from frontends.onnx.algebra import require_defined, truncated
-from frontends.onnx.limits import check_table
+from frontends.onnx.limits import UnsupportedError, check_table
 from frontends.onnx.operators.table import operator
 from frontends.onnx.tensors import REAL, Variable, finite
 
 
 @operator("ai.onnx.ml.OneHotEncoder", takes_integers=True)
 def one_hot_encoder(x: Variable, *, cats_int64s: Sequence[int], zeros: int = 1) -> Variable:
-    """An unknown category gives zeros. With `zeros` = 0 onnxruntime fails there instead, which a replay reports."""
+    """An unknown category gives zeros. With `zeros` = 0 onnxruntime fails there, and is given the nearest one."""
     check_table(4 * x.size * len(cats_int64s) ** 2)
     count = len(cats_int64s)
     return _looked_up(
@@ -31,12 +31,19 @@ def label_encoder(
     values_floats: Sequence[float] = (),
     default_int64: int = -1,
     default_float: float = -0.0,
+    keys_tensor: Array | None = None,
+    values_tensor: Array | None = None,
+    default_tensor: Array | None = None,
 ) -> Variable:
-    keys, values = np.array(keys_int64s or keys_floats), np.array(values_int64s or values_floats)
+    keys = np.array(keys_int64s or keys_floats) if keys_tensor is None else keys_tensor
+    values = np.array(values_int64s or values_floats) if values_tensor is None else values_tensor
+    if values.dtype.kind not in "if":
+        raise UnsupportedError("it gives texts")
     real = np.isfinite(keys)  # no real number is NaN or infinite
     if not real.all():
         require_defined(x, "its input may be undefined")
-    default = finite(np.array([default_int64 if values_int64s else default_float]))
+    stated = default_int64 if values.dtype.kind == "i" else default_float
+    default = finite(np.ravel(stated if default_tensor is None else default_tensor))
     found = _looked_up(x, finite(keys[real]), finite(values[real, None]), default, x.shape)
     return found.typed(values.dtype)
 

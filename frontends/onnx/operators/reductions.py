@@ -8,16 +8,20 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from frontends.ir import Softmax
+from frontends.ir.dependence import are_whole
 from frontends.onnx.algebra import (
     divide,
     hinge,
     matrix_product,
     max_last,
     multiply,
+    negated,
+    plus,
     power,
     product,
     shift,
     smooth,
+    staircase,
     sum_last,
 )
 from frontends.onnx.limits import UnsupportedError, check_table
@@ -73,6 +77,34 @@ def running_sum(x: Variable, axis: Tensor, *, exclusive: int = 0, reverse: int =
     counted = np.tri(x.shape[along], k=-exclusive)
     sums = matrix_product(x.view(np.moveaxis(x.places, along, -1)), counted if reverse else counted.T)
     return sums.view(np.moveaxis(sums.places, -1, along))
+
+
+@operator("ArgMax")
+def arg_max(x: Variable, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Variable:
+    along = partial(_arg_max_last, of_last=bool(select_last_index))
+    return reduced(x, along, [axis], keep=bool(keepdims)).typed(np.int64)
+
+
+@operator("ArgMin")
+def arg_min(x: Variable, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Variable:
+    return arg_max(multiply(x, -1), axis=axis, keepdims=keepdims, select_last_index=select_last_index)
+
+
+def _arg_max_last(x: Variable, *, of_last: bool) -> Variable:
+    """The first largest entry is at i or later exactly if max(x[i:]) > max(x[:i]). So count the i > 0 with that."""
+    if (count := x.shape[-1]) == 1:
+        return multiply(x.view(x.places[..., 0]), 0)
+    check_table(x.size * count)
+    places, cuts = np.arange(count), np.arange(1, count)[:, None]
+    before, after = (
+        max_last(x.view(x.places[..., window]))
+        for window in (np.minimum(places, cuts - 1), np.maximum(places, cuts))
+    )
+    # Whole numbers, such as the 0 and 1 from which a bin is chosen, often tie. They differ by 1 if they differ at all.
+    margin = 0.5 * are_whole(x.builder.graph(x.value))[x.places[x.places >= 0]].all()
+    larger, smaller = (before, after) if of_last else (after, before)
+    wins = sum_last(staircase(plus(larger, negated(smaller), np.array(-margin)), "step"))
+    return shift(multiply(wins, -1), count - 1) if of_last else wins
 
 
 @operator("GlobalAveragePool")

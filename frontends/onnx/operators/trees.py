@@ -1,5 +1,6 @@
 """The tree ensembles of ai.onnx.ml, to which scikit-learn, XGBoost and LightGBM are exported."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,13 @@ from frontends.onnx.tensors import Variable, finite
 
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "LEAF")
 _LEQ, _LT, _GTE, _GT, _EQ, _NEQ, _LEAF = range(len(_MODES))
+_LAST_MEMBER = (
+    30  # for a set with other members, onnxruntime first cuts off the fraction of the tested number
+)
+_OF_VOTES = "treeids", "nodeids", "ids", "weights"
+
+# TreeEnsemble numbers its options in these orders. It lists leaves apart, and gives their number to another mode.
+_AGGREGATES, _TRANSFORMS, _MEMBER = ("AVERAGE", "SUM"), ("NONE", "SOFTMAX", "LOGISTIC"), _LEAF
 
 
 @operator("ai.onnx.ml.TreeEnsembleRegressor", takes_integers=True)
@@ -27,16 +35,20 @@ def tree_regressor(
     **options: Any,
 ) -> Variable:
     require("post_transform", post_transform, "NONE")
-    require("aggregate_function", aggregate_function, "SUM", "AVERAGE")
+    require("aggregate_function", aggregate_function, *_AGGREGATES)
     total = _sums(x, options, "target", np.asarray(options["target_ids"]), n_targets)
     if aggregate_function == "AVERAGE":
         total = divide(total, len(set(options["nodes_treeids"])))
-    return shift(total, _base(options, n_targets))
+    base = _base(options, n_targets)
+    # Unlike the standard, onnxruntime gives 0 for a target without a vote.
+    if base.any() and not _always_voted(options, "target").issuperset(np.flatnonzero(base).tolist()):
+        raise UnsupportedError("a base value for a target that may get no vote")
+    return shift(total, base)
 
 
 @operator("ai.onnx.ml.TreeEnsembleClassifier", takes_integers=True)
 def tree_classifier(x: Variable, *, post_transform: str = "NONE", **options: Any) -> list[Variable | None]:
-    require("post_transform", post_transform, "NONE", "LOGISTIC", "SOFTMAX")
+    require("post_transform", post_transform, *_TRANSFORMS)
     if not label_is_argmax(options | {"post_transform": post_transform}):
         raise UnsupportedError("two classes, in a form that the standard leaves open")
     classes, ids = len(class_labels(options)), np.asarray(options["class_ids"])
@@ -45,8 +57,59 @@ def tree_classifier(x: Variable, *, post_transform: str = "NONE", **options: Any
     else:  # one score stands for both classes: as a probability if no weight is negative, and else as a margin
         score = shift(_sums(x, options, "class", ids, 1), _base(options, 1))
         scores = shift(multiply(score, [-1, 1]), [_numbers(options, "class_weights").min() >= 0, 0])
-    transform = {"LOGISTIC": sigmoid, "SOFTMAX": softmax}.get(post_transform)
-    return [None, scores if transform is None else transform(scores)]
+    return [None, _transformed(scores, post_transform)]
+
+
+@operator("ai.onnx.ml.TreeEnsemble", since=5)
+def tree_ensemble(
+    x: Variable, *, n_targets: int = 1, aggregate_function: int = 1, post_transform: int = 0, **options: Any
+) -> Variable:
+    """This operator replaces the other two. It is read as a regressor, which a transform may follow."""
+    require("aggregate_function", aggregate_function, *range(len(_AGGREGATES)))
+    # onnxruntime does not transform a single target as the standard says.
+    require("post_transform", post_transform, *range(len(_TRANSFORMS) if n_targets > 1 else 1))
+    aggregate = _AGGREGATES[aggregate_function]
+    scores = tree_regressor(x, n_targets=n_targets, aggregate_function=aggregate, **_as_regressor(options))
+    return _transformed(scores, _TRANSFORMS[post_transform])
+
+
+def _transformed(scores: Variable, transform: str) -> Variable:
+    return scores if transform == "NONE" else sigmoid(scores) if transform == "LOGISTIC" else softmax(scores)
+
+
+def _as_regressor(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a TreeEnsemble's trees as a regressor's attributes. A test of membership becomes a chain of equalities."""
+    members = _numbers(given, "membership_values")
+    if ((members < 0) | (members > _LAST_MEMBER)).any():
+        raise UnsupportedError(f"a set with a member outside 0 to {_LAST_MEMBER}")
+    sets = (part[~np.isnan(part)].tolist() for part in np.split(members, np.flatnonzero(np.isnan(members))))
+    modes, splits = given["nodes_modes"].tolist(), given["nodes_splits"].tolist()
+    limits = [next(sets, []) if mode == _MEMBER else [t] for mode, t in zip(modes, splits, strict=True)]
+    nodes, votes = [], []
+    for tree, root in enumerate(given["tree_roots"]):
+        # A node is (whether it is a leaf, its place among the leaves or the tests, its place in a chain).
+        queue = [(False, root, 0)]
+        numbers = {queue[0]: 0}
+        for number, (is_leaf, at, link) in enumerate(queue):
+            if is_leaf:
+                nodes.append((tree, number, b"LEAF", 0, 0.0, 0, 0))
+                votes.append((tree, number, given["leaf_targetids"][at], given["leaf_weights"][at]))
+                continue
+            yes, no = (
+                (bool(given[f"nodes_{way}leafs"][at]), given[f"nodes_{way}nodeids"][at], 0)
+                for way in ("true", "false")
+            )
+            no = (False, at, link + 1) if link + 1 < len(limits[at]) else no
+            for child in (yes, no):
+                if numbers.setdefault(child, len(queue)) == len(queue):
+                    queue.append(child)
+            mode = _MODES[_EQ if modes[at] == _MEMBER else modes[at]].encode()
+            test = mode, given["nodes_featureids"][at], limits[at][link]
+            nodes.append((tree, number, *test, numbers[yes], numbers[no]))
+        check_table(len(nodes))
+    of_nodes = "treeids", "nodeids", "modes", "featureids", "values", "truenodeids", "falsenodeids"
+    names = [f"nodes_{name}" for name in of_nodes] + [f"target_{name}" for name in _OF_VOTES]
+    return dict(zip(names, [*zip(*nodes, strict=True), *zip(*votes, strict=True)], strict=True))
 
 
 def class_labels(options: Mapping[str, Any]) -> list[Any]:
@@ -61,20 +124,24 @@ def label_is_argmax(options: Mapping[str, Any]) -> bool:
     """
     transform, classes = options.get("post_transform", "NONE"), len(class_labels(options))
     if classes != 2:  # a class for which no leaf votes takes no part in the choice
-        is_complete = len(_numbers(options, "base_values")) == classes or _all_vote(options, classes)
-        return classes > 2 and transform in ("NONE", "LOGISTIC", "SOFTMAX") and is_complete
+        is_complete = (
+            len(_numbers(options, "base_values")) == classes
+            or _numbers(options, "class_weights").min(initial=1) > 0
+            or len(_always_voted(options, "class")) == classes
+        )
+        return classes > 2 and transform in _TRANSFORMS and is_complete
     has_one_score = set(options.get("class_ids", ())) == {0} and len(_numbers(options, "base_values")) < 2
     allowed = ("NONE",) if _numbers(options, "class_weights").min(initial=0) >= 0 else ("NONE", "LOGISTIC")
     return has_one_score and transform in allowed
 
 
-def _all_vote(options: Mapping[str, Any], classes: int) -> bool:
-    """Whether every class gets a vote from every leaf of some tree, or else no vote is negative."""
-    votes = np.unique([options["class_ids"], options["class_treeids"], options["class_nodeids"]], axis=1)
+def _always_voted(options: Mapping[str, Any], prefix: str) -> set[int]:
+    """Return the targets for which some tree votes in every leaf."""
+    votes = np.unique([options[f"{prefix}_{name}"] for name in ("ids", "treeids", "nodeids")], axis=1)
     is_leaf = np.equal(options["nodes_modes"], b"LEAF")
-    leaves = np.bincount(np.asarray(options["nodes_treeids"])[is_leaf])
-    (ids, trees), counts = np.unique(votes[:2], axis=1, return_counts=True)
-    return len(set(ids[counts == leaves[trees]])) == classes or _numbers(options, "class_weights").min() > 0
+    leaves = Counter(np.asarray(options["nodes_treeids"])[is_leaf].tolist())
+    pairs = Counter(map(tuple, votes[:2].T.tolist()))
+    return {target for (target, tree), count in pairs.items() if count == leaves[tree]}
 
 
 def _numbers(options: Mapping[str, Any], name: str) -> Array:
@@ -94,6 +161,8 @@ def _sums(x: Variable, options: Mapping[str, Any], prefix: str, targets: Array, 
     trees, nodes = np.asarray(options["nodes_treeids"]), np.asarray(options["nodes_nodeids"])
     # onnxruntime takes the first node that is listed for a tree as its root.
     ids, roots, owners = np.unique(trees, return_index=True, return_inverse=True)
+    if np.count_nonzero(np.diff(trees)) >= len(ids):
+        raise UnsupportedError("the nodes of a tree are not listed together")
     order = np.concatenate([roots, np.delete(np.arange(len(trees)), roots)])
     numbers = {key: n for n, key in enumerate(zip(trees[order].tolist(), nodes[order].tolist(), strict=True))}
 
@@ -114,6 +183,8 @@ def _sums(x: Variable, options: Mapping[str, Any], prefix: str, targets: Array, 
     values = np.zeros((len(order), columns.max() + 1))
     if np.unique([leaves, targets], axis=1).shape[1] < len(leaves):
         raise UnsupportedError("two votes of a leaf for one target")
+    if not np.isin(np.flatnonzero(~inner), leaves).all():
+        raise UnsupportedError("a leaf without a vote")
     values[leaves, columns[pairs.ravel()]] = finite(_numbers(options, f"{prefix}_weights"))
     features = np.where(inner, np.asarray(options["nodes_featureids"])[order], 0)
     thresholds = np.where(inner, _numbers(options, "nodes_values")[order], 0.0)

@@ -54,7 +54,7 @@ OF_OTHER_TYPES = {
         "IsInf",
         "IsNaN",
     ),
-    *("DequantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"),
+    *("ArgMax", "ArgMin", "DequantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"),
 }
 WITHOUT_FLOAT_CASES = {
     *("Shape", "Size"),  # these give integers, and are run as constants
@@ -62,7 +62,9 @@ WITHOUT_FLOAT_CASES = {
     "GlobalLpPool",  # onnxruntime has no kernel for the opset of its cases; see test_normalization.py
     "Trilu",  # its cases hold integers, and are run as constants
     *OF_OTHER_TYPES,
-    *(name for name in OPERATORS if name.startswith("ai.onnx.ml.")),  # see test_exporters.py
+    *(
+        name for name in OPERATORS if name.startswith("ai.onnx.ml.")
+    ),  # see test_exporters.py and test_trees.py
 }
 
 

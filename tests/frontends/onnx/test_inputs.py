@@ -83,7 +83,9 @@ def test_several_inputs_are_joined_in_order():
         ("float[N,length,4] x", r"\[N, length, 4\].*--input-shape x=SIZE,4"),
         ("float[1,?] x", r"\[1, \?\]"),
         ("float[] x", "has no shape"),
-        ("int64[N,4] x", "holds int64"),
+        ("uint8[N,4] x", "holds uint8"),
+        ("int64[N,3,4] x", "holds int64"),
+        ("string[N,4] x", "holds texts, which Cast reads as more than categories"),
         ("float[1,100000,100000] x", "over the limit of 16,777,216"),
     ],
 )

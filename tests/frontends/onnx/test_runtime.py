@@ -25,10 +25,10 @@ def replace_operator(monkeypatch, name, function):
 
 def test_every_obstacle_is_named_once_and_only_if_it_is_needed():
     body = """n = Hardmax(x) s = Asinh(n) t = Asinh(s) p = Mul(t, n) e = Conv(p, p)
-              i = Cast<to=7>(e) f = Cast<to=1>(i) y = Add(f, e) v = Acos(x)"""
+              i = Cast<to=3>(e) f = Cast<to=1>(i) y = Add(f, e) v = Acos(x)"""
     network = read_network(build(body, "float[1,1,4] x", "float y, float v"), output="y")
     assert network._graph is None
-    expected = ["Asinh", "Cast (to int64)", "Conv (its weights depend on the input)", "Hardmax"]
+    expected = ["Asinh", "Cast (to int8)", "Conv (its weights depend on the input)", "Hardmax"]
     assert sorted(network._unsupported) == expected
 
 
@@ -36,7 +36,7 @@ def test_every_obstacle_is_named_once_and_only_if_it_is_needed():
     ("body", "reason"),
     [
         ('y = Resize<mode="linear", antialias=1>(x, "", scales)', "Resize (antialias = 1)"),
-        ("i = ArgMax(x) y = Gather(scales, i)", "ArgMax"),
+        ("i = ArgMax(x) y = Gather(scales, i)", "Gather (its index depends on the input)"),
         ("y = Div(x, zero)", "Div (division by zero)"),
         ("p, i = MaxPool<kernel_shape=[2]>(x) y = Cast<to=1>(i)", "MaxPool (its output 'i')"),
     ],

@@ -1,6 +1,6 @@
 """The distribution `Data`, which draws inputs around the rows of a data set."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.data.model_columns import ModelColumns
 from frontends.data.pixels import ImageLayout
 from frontends.errors import InputError
 from verifier.probability.distributions import parameters
@@ -134,15 +133,14 @@ class Data(Distribution):
         vars(twin)["_image"] = min(layouts, key=lambda layout: layout.guessed, default=None)
         return twin
 
-    def _for_model(self, model: ModelColumns) -> "Data":
-        order = model.order(self._names, "the data frame")
-        if order is None or self._names is None or order == list(range(len(self._names))):
+    def _with_rows(self, change: Callable[[Array], Array]) -> "Data":
+        if (rows := change(self.rows)) is self.rows:
             return self
-        if self._scaled is not None or self._limits.lower.ndim:
-            super()._for_model(model)  # which refuses, as the bounds may be meant in either order
-        moved = Data(self.rows[:, order], bounds=self._stated["bounds"], noise=self._noise)
-        vars(moved)["_names"] = tuple(self._names[place] for place in order)
-        return moved
+        rows, hull = checked_rows(rows.clip(self._limits.lower, self._limits.upper))
+        rows.flags.writeable, twin = False, copy(self)
+        vars(twin).update(rows=rows, _hull=hull)
+        vars(twin).pop("_sha256", None)
+        return twin
 
     def _values(self, entry: int, size: int) -> Array:
         require_width(self.rows.shape[1], size, "each row of the data")

@@ -67,29 +67,37 @@ class Independent(Distribution):
         width = max(counts.values(), default=None)
         each = read if isinstance(read, list) else [read] * (width or 1)
         ends = widened_box(box, len(each), "the bounds")
-        marginals = tuple(map(cache(marginal), each, ends.lower.tolist(), ends.upper.tolist()))
+        is_text = np.array(
+            [isinstance(law, ScipyLaw) and bool(law.texts) for law in each]
+        )  # bounds are for numbers
+        low, high = np.where(is_text, -np.inf, ends.lower), np.where(is_text, np.inf, ends.upper)
+        marginals = tuple(map(cache(marginal), each, low.tolist(), high.tolist()))
         vars(self).update(
             laws=given, _limits=box, _laws=tuple(each), _marginals=marginals, _width=width, _names=labels
         )
 
     def _for_model(self, model: ModelColumns) -> "Independent":
         order = model.order(self._names, "the distribution") or list(range(len(self._laws)))
-        has_shares = isinstance(self.laws, tuple) and any(isinstance(law, Mapping) for law in self.laws)
-        if not has_shares and order == list(range(len(self._laws))):
+        given = (shares := self._with_shares) or self._laws
+        if not (shares or model.categories) and order == list(range(len(given))):
             return self
-        given = self.laws if has_shares and len(self.laws) == len(self._laws) else self._laws
-        names, ends = (
-            self._names and [self._names[i] for i in order],
-            widened_box(self._limits, len(given), "the bounds"),
-        )
-        laws = []
+        if self._width is None:  # one law serves all inputs
+            for categories in model.categories.values():
+                _in_codes(given[0], categories)
+            return self
+        names = self._names and [self._names[place] for place in order]
+        laws, ends = [], widened_box(self._limits, len(given), "the bounds")
         for entry, place in enumerate(order):
             with inside(f"input {names[entry]!r}" if names else f"input {entry}"):
-                law = given[place]
-                laws.append(
-                    categorical(law, model.categories.get(entry)) if isinstance(law, Mapping) else law
-                )
+                laws.append(_in_codes(given[place], model.categories.get(entry)))
         return Independent(laws, bounds=(ends.lower[order], ends.upper[order]), names=names)
+
+    @property
+    def _with_shares(self) -> list[Any]:
+        """The law of each input, with each dict of shares as it was given. It is empty if there is no such dict."""
+        if not (isinstance(self.laws, tuple) and any(isinstance(law, Mapping) for law in self.laws)):
+            return []
+        return [one for law in self.laws for one in ([law] if isinstance(law, Mapping) else _read(law))]
 
     def _values(self, entry: int, size: int) -> Array | None:
         found = self._for(size)[entry]
@@ -144,6 +152,20 @@ class Independent(Distribution):
         }
 
 
+def _in_codes(law: Any, categories: Sequence[str] | None) -> Any:
+    """Converts a dict of shares for an input with these categories, if any. Other laws give the codes themselves."""
+    if isinstance(law, Mapping):
+        return categorical(law, categories)
+    is_coded = isinstance(law, ScipyLaw) and law.texts
+    for code, text in enumerate(() if is_coded else categories or ()):
+        if read_number(text, ".") not in (None, code):
+            raise InputError(
+                f"the model takes texts that look like numbers, such as {text!r}, so a law of numbers is ambiguous; "
+                'give each category its share, with law = "categorical" or in Python a dict'
+            )
+    return law
+
+
 def _read_each(laws: tuple[Any, ...]) -> list[ScipyLaw | float]:
     """Converts scipy.stats distributions to ScipyLaws. A repeated object is converted only once, to save work."""
     if not laws:
@@ -156,7 +178,8 @@ def _read(law: Any) -> Sequence[ScipyLaw | float]:
     if isinstance(law, ScipyLaw):
         return [law]
     if isinstance(law, Mapping):  # texts get provisional codes, until `_for_model` knows the model's
-        are_numbers = all(read_number(str(key), ".") is not None for key in law)
+        values = {read_number(str(key), ".") for key in law}
+        are_numbers = None not in values and len(values) == len(law)
         return [categorical(law, None if are_numbers else sorted(map(str, law)))]
     if isinstance(law, Real):
         return [float(numbers(law, "a constant input"))]

@@ -252,6 +252,10 @@ class Distribution(ABC):
         """Returns the values of one input in rising order, if they are finitely many. Data gives those in its rows."""
         return None
 
+    def _with_rows(self, change: Callable[[Array], Array]) -> "Distribution":
+        """For a distribution around data, returns one around the changed rows, which stay within its bounds."""
+        return self
+
     def _without_noise(self) -> "Distribution":
         """For a distribution around data, returns one whose single inputs are the rows."""
         return self

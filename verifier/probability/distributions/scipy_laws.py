@@ -42,6 +42,8 @@ class ScipyLaw:
     """Whether quantiles are found by bisection, for lack of a formula."""
     knots: tuple[float, ...] = ()
     """The edges of a histogram, where its density jumps."""
+    texts: tuple[str, ...] = ()
+    """If the values are codes, the category that each code stands for."""
 
     def record(self) -> dict[str, Any]:
         if self.name == "categorical" and self.listed is not None:
@@ -65,7 +67,8 @@ def categorical(shares: Mapping[Any, Any], categories: Sequence[str] | None) -> 
     chances = numbers(list(shares.values()), "the shares")
     if not (chances.ndim == 1 and (chances >= 0).all() and abs(chances.sum() - 1) < 1e-6):
         raise InputError(
-            f"the shares of {', '.join(map(str, shares))} must not be negative, and must add up to 1"
+            f"the shares of {', '.join(map(str, shares))} add up to {chances.sum():.7g}; they must add up to 1, "
+            "and none may be negative"
         )
     values = [code_of(str(key), categories) if categories else read_number(str(key), ".") for key in shares]
     for key, value in zip(shares, values, strict=True):
@@ -74,11 +77,10 @@ def categorical(shares: Mapping[Any, Any], categories: Sequence[str] | None) -> 
                 f"one of {', '.join(map(repr, categories))}" if categories else "a number, as the model takes"
             )
             raise InputError(f"the category {key!r} is unknown or repeated; each must be {wanted}")
-    listed, chances = (
-        np.sort(np.array(values, float)),
-        chances[np.argsort(np.array(values, float))] / chances.sum(),
-    )
-    return replace(_from_family(stats.rv_discrete(values=(listed, chances)), {}), name="categorical")
+    points = np.array(values, float)
+    order = np.argsort(points)
+    family = stats.rv_discrete(values=(points[order], chances[order] / chances.sum()))
+    return replace(_from_family(family, {}), name="categorical", texts=tuple(categories or ()))
 
 
 def is_scipy(candidate: Any) -> bool:

@@ -6,7 +6,7 @@ import hashlib
 import io
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
@@ -55,7 +55,11 @@ def frame_as_table(frame: Any) -> Source:
     """Convert a data frame to CSV without losing digits, so that the table options apply to it as to a file."""
     if len(set(labels := list(frame.columns))) < len(labels):
         raise InputError("two columns of the data frame have the same name; give each its own")
-    columns = [[_cell(value) for value in np.asarray(frame[label], dtype=object)] for label in labels]
+    return columns_as_table(labels, (frame[label] for label in labels))
+
+
+def columns_as_table(labels: Sequence[Any], values: Iterable[Any]) -> Source:
+    columns = [[_cell(value) for value in np.asarray(column, dtype=object)] for column in values]
     if not any(columns):
         raise InputError("the data frame has no rows; give one with an input in each row")
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="\n")
@@ -132,6 +136,9 @@ class _Sourced(Distribution):
 
     def _values(self, entry: int, size: int) -> Array | None:
         return self.inner._values(entry, size)
+
+    def _with_rows(self, change: Callable[[Array], Array]) -> Distribution:
+        return replace(self, inner=self.inner._with_rows(change))
 
     def _without_noise(self) -> Distribution:
         return replace(self, inner=self.inner._without_noise())

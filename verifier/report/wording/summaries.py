@@ -1,11 +1,14 @@
 """Describes the result of `verify inspect` in plain words."""
 
-from frontends.network import Port
+from collections.abc import Sequence
+
+from frontends.network import Port, levels_of
 from verifier.report.wording.layout import Entry, columns, entries
 from verifier.report.wording.verdicts import head_in_words
 from verifier.summary import Summary
 
 _MOST_LAYERS, _AT_EACH_END, _MOST_TERMS = 80, 12, 4
+_MOST_CATEGORIES = 12
 
 
 def describe_summary(summary: Summary) -> list[str]:
@@ -28,7 +31,19 @@ def describe_summary(summary: Summary) -> list[str]:
 
 def _port(port: Port) -> str:
     chosen = "" if port.indices is None else f", entries {', '.join(map(str, port.indices))}"
-    return f"{port.name}: {port.dtype} {list(port.shape)}{chosen}"
+    return f"{port.name}: {port.dtype} {list(port.shape)}{chosen}{_categories(port)}"
+
+
+def _categories(port: Port) -> str:
+    def spelt(values: Sequence[float]) -> str:
+        words = [repr(port.categories[int(value)]) if port.categories else f"{value:g}" for value in values]
+        rest = len(words) - _MOST_CATEGORIES
+        return ", ".join(words[:_MOST_CATEGORIES]) + f" and {rest:,} more" * (rest > 0)
+
+    levels = {} if port.dtype == "bool" else levels_of([port])
+    if len(levels) == port.size and len(set(levels.values())) == 1:
+        return f", one of {spelt(levels[0])}"
+    return "".join(f"; entry {entry} is one of {spelt(values)}" for entry, values in levels.items())
 
 
 def _layers(summary: Summary) -> list[str]:
