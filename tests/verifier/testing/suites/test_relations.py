@@ -119,7 +119,11 @@ def test_a_dry_run_shows_commands_with_both_models(desk):
         ('equivalence]\nother = "copy.onnx"', "'tolerance' is missing"),
         ("fairness]\nprotected = []", "protected is empty"),
         ("monotone]", "give increasing, decreasing or both"),
-        pytest.param('fairness]\nprotected = "sx"', "nothing is named 'sx'", marks=pytest.mark.slow),
+        pytest.param(
+            'fairness]\nprotected = "sx"\ndecision = "threshold:0"',
+            "did you mean 'sex'",
+            marks=pytest.mark.slow,
+        ),
         pytest.param('equivalence]\nother = "lost.onnx"\ntolerance = 1', "lost.onnx", marks=pytest.mark.slow),
     ],
 )

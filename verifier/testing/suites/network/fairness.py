@@ -28,8 +28,8 @@ def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
     # An attribute that the time did not suffice for stays undefined, so that no gate passes without it.
     names = told_apart([each["name"] for each in result.question["protected"]])
     rates = dict(zip_longest(names, result.attributes))
-    shares = {name: each and each.probability for name, each in rates.items()}
-    ratios = {name: each and each.ratio for name, each in rates.items()}
+    shares = {name: each.probability if each else None for name, each in rates.items()}
+    ratios = {name: each.ratio if each else None for name, each in rates.items()}
     metrics = _by_attribute(_SHARE, shares, max) | _by_attribute(_RATIO, ratios, min)
     return replace(measured, metrics={**measured.metrics, **metrics})
 

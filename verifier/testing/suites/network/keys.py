@@ -1,5 +1,6 @@
 """Derives suite-file keys and web form fields from the options of verification requests, so that they stay in step."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +22,9 @@ def keys_of(kind: type[Request]) -> dict[str, Option]:
 
 
 def parameters_of(kind: type[Request]) -> tuple[Parameter, ...]:
+    """Return the parameters in the order of the help, but within a section those peculiar to the command first."""
+    own = inspect.get_annotations(kind)
+    ordered = sorted(keys_of(kind).items(), key=lambda item: (item[1].section, item[0] not in own))
     return tuple(
         Parameter(
             name,
@@ -34,7 +38,7 @@ def parameters_of(kind: type[Request]) -> tuple[Parameter, ...]:
             required=option.is_required,
             is_written=option.is_written,
         )
-        for name, option in keys_of(kind).items()
+        for name, option in ordered
     )
 
 
