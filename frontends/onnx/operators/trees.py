@@ -20,9 +20,9 @@ _LAST_MEMBER = (
     30  # for a set with other members, onnxruntime first cuts off the fraction of the tested number
 )
 _OF_VOTES = "treeids", "nodeids", "ids", "weights"
-
-# TreeEnsemble numbers its options in these orders. It lists leaves apart, and gives their number to another mode.
-_AGGREGATES, _TRANSFORMS, _MEMBER = ("AVERAGE", "SUM"), ("NONE", "SOFTMAX", "LOGISTIC"), _LEAF
+_TRANSFORMS = "NONE", "LOGISTIC", "SOFTMAX"
+_AGGREGATES = "AVERAGE", "SUM"  # in the order in which TreeEnsemble numbers them
+_MEMBER = _LEAF  # TreeEnsemble lists its leaves apart, and gives their number to a test of membership
 
 
 @operator("ai.onnx.ml.TreeEnsembleRegressor", takes_integers=True)
@@ -57,24 +57,19 @@ def tree_classifier(x: Variable, *, post_transform: str = "NONE", **options: Any
     else:  # one score stands for both classes: as a probability if no weight is negative, and else as a margin
         score = shift(_sums(x, options, "class", ids, 1), _base(options, 1))
         scores = shift(multiply(score, [-1, 1]), [_numbers(options, "class_weights").min() >= 0, 0])
-    return [None, _transformed(scores, post_transform)]
+    transform = {"LOGISTIC": sigmoid, "SOFTMAX": softmax}.get(post_transform)
+    return [None, scores if transform is None else transform(scores)]
 
 
 @operator("ai.onnx.ml.TreeEnsemble", since=5)
 def tree_ensemble(
     x: Variable, *, n_targets: int = 1, aggregate_function: int = 1, post_transform: int = 0, **options: Any
 ) -> Variable:
-    """This operator replaces the other two. It is read as a regressor, which a transform may follow."""
+    """This operator replaces the other two, and is read as a regressor."""
     require("aggregate_function", aggregate_function, *range(len(_AGGREGATES)))
-    # onnxruntime does not transform a single target as the standard says.
-    require("post_transform", post_transform, *range(len(_TRANSFORMS) if n_targets > 1 else 1))
+    require("post_transform", post_transform, 0)  # onnxruntime swaps the standard's Softmax and sigmoid
     aggregate = _AGGREGATES[aggregate_function]
-    scores = tree_regressor(x, n_targets=n_targets, aggregate_function=aggregate, **_as_regressor(options))
-    return _transformed(scores, _TRANSFORMS[post_transform])
-
-
-def _transformed(scores: Variable, transform: str) -> Variable:
-    return scores if transform == "NONE" else sigmoid(scores) if transform == "LOGISTIC" else softmax(scores)
+    return tree_regressor(x, n_targets=n_targets, aggregate_function=aggregate, **_as_regressor(options))
 
 
 def _as_regressor(given: Mapping[str, Any]) -> dict[str, Any]:

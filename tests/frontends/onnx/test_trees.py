@@ -169,7 +169,7 @@ def newer(mode, **changes):
 
 @pytest.mark.parametrize("mode", range(len(MODES)))
 def test_the_newer_operator(mode):
-    assert_agrees(newer(mode, aggregate_function=mode % 2, post_transform=mode % 3))
+    assert_agrees(newer(mode, aggregate_function=mode % 2))
 
 
 def test_the_newer_operator_with_one_target():

@@ -24,11 +24,10 @@ KNOWN_FAMILIES = {
 }
 """The families whose probabilities a proof may rest on. Tests compare each with arithmetic of 50 digits."""
 
-_ERROR = (
-    1e-9  # their cumulative probabilities are taken to be within this share of the truth, or within _FLOOR
-)
-_FLOOR = 1e-15
-_MILD = 1e4  # the largest shape parameter, or reciprocal of one, for which that was tested
+# Their cumulative probabilities are taken to err by at most this share of the truth, plus the floor.
+_ERROR, _FLOOR = 1e-9, 1e-15
+_MILD = 1e4  # the largest shape parameter, or reciprocal of one, for which that is tested
+_LEAST_KEPT = 1e-3  # if bounds keep less of a law, the error of that share could swamp a probability
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +87,21 @@ def marginal(law: ScipyLaw | float, low: float, high: float) -> Marginal:
         if not law.discrete and low == high and law.low <= low <= law.high:
             return marginal(low, low, high)
         found = _atoms(law, low, high) if law.discrete else Density(law, low, high)
+    found.certain &= _is_tested(law)
+    return found
+
+
+def _is_tested(law: ScipyLaw) -> bool:
     shapes = [
         abs(value) for name, value in law.parameters.items() if name not in ("loc", "scale", "low", "high")
     ]
-    found.certain &= law.name in KNOWN_FAMILIES and all(
-        not each or 1 / _MILD <= each <= _MILD for each in shapes
-    )
-    return found
+    shapes += [1 - shapes[0]] if law.name == "triang" else []
+    return law.name in KNOWN_FAMILIES and all(not each or 1 / _MILD <= each <= _MILD for each in shapes)
+
+
+def _floor(law: ScipyLaw) -> float:
+    """Past the peak c of a triangle, SciPy divides a difference that cancels by 1 - c."""
+    return _FLOOR / ((1 - law.parameters["c"]) or 1) if law.name == "triang" else _FLOOR
 
 
 def support_of(marginals: Sequence[Marginal]) -> Interval:
@@ -157,7 +164,9 @@ def _atoms(law: ScipyLaw, low: float, high: float) -> Atoms:
     kept = (chances > 0) & (ends is not None or (low <= values) & (values <= high))
     if not kept.any():
         raise _no_mass(law, low, high)
-    return Atoms(values[kept], chances[kept], *(ends or (values[kept][0], values[kept][-1])))
+    found = Atoms(values[kept], chances[kept], *(ends or (values[kept][0], values[kept][-1])))
+    found.certain = bool(chances[kept].sum() > _LEAST_KEPT)
+    return found
 
 
 def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
@@ -189,7 +198,7 @@ class Density(Marginal):
         self._total = float(self.spans(np.array([self.low]), np.array([self.high])).mass[0])
         if not (self.low < self.high and self._total > 1e-280):
             raise _no_mass(law, low, high)
-        self.certain = self._total > 1e-3  # or else the error of the total would swamp a probability
+        self.certain = self._total > _LEAST_KEPT and self._has_sharp_ends()
         corners = np.unique([self.low, np.clip(self._median, self.low, self.high), self.high])
         halves = self.spans(corners[:-1], corners[1:])
         fine = 0.5 ** np.arange(1, _TAIL_BINS) / _EVEN_BINS
@@ -212,17 +221,13 @@ class Density(Marginal):
         self.bins, self._spans = Interval(edges[:-1], edges[1:]), self.spans(edges[:-1], edges[1:])
 
     def spans(self, lower: Array, upper: Array) -> Spans:
-        lower, upper = lower.clip(self.low, self.high), upper.clip(self.low, self.high)
-        side = lower >= self._median
-        start = self._level(lower, side)
-        return Spans(start, (self._level(upper, side) - start).clip(min=0), side)
+        return self._uncut(lower.clip(self.low, self.high), upper.clip(self.low, self.high))
 
     def mass(self, lower: Array, upper: Array) -> Interval:
-        """SciPy rounds as it shifts and scales an end, which is allowed for by moving the end a few floats."""
-        shift = abs(self.law.parameters.get("loc", 0.0))
-        low, high = (8 * UNIT * (np.nan_to_num(np.abs(end), posinf=0) + shift) for end in (lower, upper))
-        inner, outer = self.spans(lower + low, upper - high), self.spans(lower - low, upper + high)
-        error = 4 * (_ERROR * (np.abs(outer.start) + outer.mass) + _FLOOR) / self._total
+        lower, upper = lower.clip(self.low, self.high), upper.clip(self.low, self.high)
+        below, above = self._blur(lower), self._blur(upper)
+        inner, outer = self.spans(lower + below, upper - above), self._uncut(lower - below, upper + above)
+        error = 8 * (_ERROR * (np.abs(outer.start) + outer.mass) + _floor(self.law)) / self._total
         return Interval((inner.mass - error).clip(min=0), (outer.mass + error).clip(max=1))
 
     def point(self, spans: Spans, share: Array) -> Array:
@@ -254,6 +259,24 @@ class Density(Marginal):
             points = self.point(self._spans, np.tile((nodes[:, None] + 1) / 2, len(self.bins)))
         usable = np.isfinite(points) & (self._spans.mass > 1e-20)
         return _weighted_std(points[usable], (weights[:, None] * self._spans.mass)[usable])
+
+    def _uncut(self, lower: Array, upper: Array) -> Spans:
+        side = lower >= self._median
+        start = self._level(lower, side)
+        return Spans(start, (self._level(upper, side) - start).clip(min=0), side)
+
+    def _blur(self, x: Array) -> Array:
+        """Bounds how far SciPy's rounding moves x, as it shifts and scales it."""
+        size = np.where(np.isinf(x), 0.0, np.abs(x))
+        return np.asarray(8 * UNIT * (size + abs(self.law.parameters.get("loc", 0.0))))
+
+    def _has_sharp_ends(self) -> bool:
+        """Whether that rounding leaves the total right. At a pole, one float can hold much of the probability."""
+        ends = np.array([[self.low], [self.high]])
+        outward = self._blur(ends) * [[-1], [1]]
+        is_cut = ends != [[self.law.low], [self.law.high]]
+        totals = [self._uncut(*moved).mass for moved in (ends + outward, ends - outward * is_cut)]
+        return bool((np.abs(np.subtract(totals, 1)) <= _ERROR).all())
 
     def _level(self, x: Array, upper: Array) -> Array:
         levels = np.empty(x.shape)
