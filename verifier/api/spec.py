@@ -1,6 +1,10 @@
 """The public function `verify_spec`, which verifies a VNN-LIB specification."""
 
+from dataclasses import replace
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from frontends import vnnlib
 from frontends.data.source import Source
@@ -16,7 +20,7 @@ from verifier.engine.clock import Clock
 from verifier.properties.specification import region
 from verifier.properties.specification.question import Unsafe
 from verifier.results import Result
-from verifier.search.question import Question
+from verifier.search.loop import Outcome
 from verifier.search.targets.clauses import of_specification
 
 _UNIFORM = {"kind": "region", "description": "uniform on the input region of the specification"}
@@ -48,7 +52,8 @@ def verify_spec(request: SpecRequest) -> Result:
     certifier = Certifier(request.certificate, first, distribution, request.cancel, read.stored, others)
     names: list[str] = []
 
-    def ask() -> Question:
+    @cache
+    def ask() -> Unsafe:
         parsed = vnnlib.parse_vnnlib(read.name, read.stored, network)
         if parsed.tensors:
             file["tensors"] = [_of_tensor(tensor) for tensor in parsed.tensors]
@@ -78,7 +83,18 @@ def verify_spec(request: SpecRequest) -> Result:
             dict(_UNIFORM) if distribution is None else records.of_points(distribution._record())
         )
     result = records.result(outcome, asked, first, settings)
+    if request.certificate and outcome.counterexample:
+        outcome = _with_exact_input(outcome, ask())
     return certifier.added(result, [outcome], settings, clock.timeout, clock.remaining)
+
+
+def _with_exact_input(outcome: Outcome, question: Unsafe) -> Outcome:
+    """Add the rational counterexample that a certificate needs if an input is pinned to a number such as 0.1."""
+    found, is_pinned = outcome.counterexample, question.exhaustive and question.target.between_floats.any()
+    if not (found and found.confirmed and is_pinned) or outcome.rational_pair:
+        return outcome
+    exact = question.checks()[1].exact_form(np.array(found.x))
+    return outcome if exact is None else replace(outcome, rational_pair=(exact, exact))
 
 
 def _models_in(network: Network, source: Source) -> list[Network]:

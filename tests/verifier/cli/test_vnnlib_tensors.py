@@ -49,6 +49,7 @@ def write(unsafe, tensors=TENSORS):
         (HIDDEN, "(>= H[0,1,0] 5.5)", 0),
         (TENSORS, "(!= S[0,0,0] B[0,0,0])", 1),
         (TENSORS, "(and (== A[0,1,0] 2.0) (> S[0,1,0] 3.5))", 0),
+        (TENSORS, "(and (== A[0,1,0] 2.1) (> S[0,1,0] 2.5))", 1),
     ],
     ids=lambda value: str(value).strip()[-28:],
 )

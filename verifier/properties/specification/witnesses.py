@@ -48,17 +48,18 @@ class UnsafeWitnesses(PointWitnesses):
                 self._question.law
             )  # with exact probabilities and no axis to cut, no point has probability 0
             return np.full(len(x), self._question.exhaustive or (law.tight and not law.divisible.any()))
+        return np.array([number < 4 and self.exact_form(point) is not None for number, point in enumerate(x)])
 
-        def refutes(point: Array) -> bool:
-            for group in np.flatnonzero(target.members.contains(point).all(axis=1)).tolist():
-                exact = rational(point)
-                for axis in np.flatnonzero(target.between_floats[group]).tolist():
-                    exact[axis] = mpq(target.middle(group, axis))
-                if self._confirms(exact):
-                    return True
-            return False
-
-        return np.array([number < 4 and refutes(point) for number, point in enumerate(x)])
+    def exact_form(self, point: Array) -> Array | None:
+        """Return the point with each range that contains no float at its exact midpoint, if that violates."""
+        target = self._question.target
+        for group in np.flatnonzero(target.members.contains(point).all(axis=1)).tolist():
+            exact = rational(point)
+            for axis in np.flatnonzero(target.between_floats[group]).tolist():
+                exact[axis] = mpq(target.middle(group, axis))
+            if self._confirms(exact):
+                return exact
+        return None
 
     def _confirms(self, point: Array) -> bool:
         question, target = self._question, self._question.target
