@@ -200,9 +200,7 @@ CHANCES = {
 @pytest.mark.parametrize(("assertions", "inputs", "p"), CHANCES.values(), ids=CHANCES)
 @pytest.mark.slow_except("a normal*", "boxes*")
 def test_known_chances_are_settled_from_both_sides(spec, assertions, inputs, p, require):
-    provable = (
-        "X_1 X_0" not in assertions[0] and "0.75) (>= X_0" not in assertions[0] and not hasattr(inputs, "rvs")
-    )
+    provable = "X_1 X_0" not in assertions[0] and "0.75) (>= X_0" not in assertions[0]
     for factor, verdict in ((1.1, "holds"), (0.9, "violated")):
         timeout = 20 if provable or not require else 0.3
         options = {
