@@ -10,6 +10,9 @@ import numpy as np
 from frontends.ir.arrays import Array, Shape
 from frontends.stopping import checkpoint
 
+_WALKS = 1 << 13  # rows times trees in one block, which then stays in the processor's cache
+_STRETCH = 4  # levels between two looks for walks that have ended
+
 
 @dataclass(frozen=True, eq=False)
 class Forest:
@@ -100,12 +103,30 @@ class Forest:
         return replace(self, thresholds=convert(self.thresholds), values=convert(self.values))
 
     def __call__(self, source: Array) -> Array:
-        flat, links = np.ravel(source), self.children.ravel()
-        starts = np.arange(len(source))[:, None] * source.shape[1]
-        nodes = np.broadcast_to(np.arange(self.trees), (len(source), self.trees))
+        size = max(1, _WALKS // self.trees)
+        leaves = [self._leaves(source[at : at + size]) for at in range(0, max(len(source), 1), size)]
+        return np.asarray(self.values.take(np.concatenate(leaves), axis=0).reshape(len(source), self.size))
+
+    def _leaves(self, source: Array) -> Array:
+        """Walk all trees for all rows at once, and return the leaves, row after row."""
+        features, limits, links, is_inner = self._by_branch
+        flat, starts = np.ravel(source), np.repeat(np.arange(len(source)) * source.shape[1], self.trees)
+        at = ends = np.tile(2 * np.arange(self.trees), len(source))
+        walking = np.arange(len(at))
+        for depth in range(len(self.levels), 0, -1):
+            checkpoint()
+            at += flat.take(features.take(at) + starts) > limits.take(at)
+            at = links.take(at)
+            # In deep trees most walks end long before the last level, and are then left out.
+            if depth % _STRETCH == 0 and depth < len(self.levels) - _STRETCH:
+                ends[walking], left = at, np.flatnonzero(is_inner.take(at))
+                at, starts, walking = at[left], starts[left], walking[left]
+        ends[walking] = at
+        return ends // 2
+
+    @cached_property
+    def _by_branch(self) -> tuple[Array, Array, Array, Array]:
+        """The features, limits, children and whether a node is inner, with node n at 2 n and its branches from there."""
         # For a float x, x < t is x <= the float before t.
         limits = np.where(self.strict, np.nextafter(self.thresholds, -np.inf), self.thresholds)
-        for _ in self.levels:
-            checkpoint()
-            nodes = links[2 * nodes + (flat[starts + self.features[nodes]] > limits[nodes])]
-        return np.asarray(self.values[nodes].reshape(len(source), self.size))
+        return self.features.repeat(2), limits.repeat(2), 2 * self.children.ravel(), ~self.is_leaf.repeat(2)

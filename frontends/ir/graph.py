@@ -238,5 +238,5 @@ def _reads(node: Node) -> int:
     if isinstance(node, Product):
         return node.inner
     if isinstance(node, Forest):  # a step down a tree takes as long as about so many multiply-adds
-        return 200 * len(node.levels) // node.width + 1
+        return 120 * len(node.levels) // node.width + 1
     return int(node.groups.shape[1]) if isinstance(node, Maximum) else 1

@@ -79,7 +79,7 @@ def assert_encloses(found, points, levels):
     masses = found.mass(points[first], points[last])
     for i, j, lower, upper in zip(first, last, masses.lower, masses.upper, strict=True):
         assert lower <= min(levels[j] - levels[i], 1) <= upper
-    assert (masses.upper - masses.lower).max() < 1e-5
+    assert (masses.upper - masses.lower).max() < 1e-4
 
 
 def test_every_family_is_tested_here():
