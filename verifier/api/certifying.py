@@ -39,8 +39,7 @@ class Certifier:
         others: Sequence[Network] = (),
     ) -> None:
         """`others` are the models that the question is about beside `network`."""
-        self._others = others
-        self._wanted, self._network, self._cancel = wanted, network, cancel
+        self._wanted, self._models, self._cancel = wanted, (network, *others), cancel
         if wanted and inputs is None and specification is None:
             raise InputError(
                 "a certificate cannot rest on an assumed distribution; state one, such as --uniform 0,1"
@@ -80,7 +79,7 @@ class Certifier:
         limits = (partial(limit, Clock.with_left(timeout, self._cancel, left)) for _ in claims)
         with SINGLE_THREADED_BLAS:
             text, shortfalls = writing.written(
-                result, claims, self._network, self._attached, settings.workers, preparing, limits
+                result, claims, self._models, self._attached, settings.workers, preparing, limits
             )
         warning = "`verify check` is unlikely to confirm all of the certificate."
         notes = [f"{warning} {why}" for why in shortfalls[:3]]

@@ -12,6 +12,7 @@ from frontends.data.source import read_source, source_of
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.onnx import read_network
+from frontends.vnnlib import joint_network
 from frontends.vnnlib.outputs import outputs_for
 from verifier.api import asking, matching, provenance
 from verifier.api.certifying import poll_of
@@ -42,7 +43,8 @@ def check(request: CheckRequest) -> Check:
 
     The arguments from `property` to `fixed` state the question that you expect, and each one given must match the
     certificate. If they state a complete question, omitted arguments take their usual defaults and must match too. To
-    require particular outputs or a `head`, pass a Network that was loaded with them.
+    require particular outputs or a `head`, pass a Network that was loaded with them. A certificate about two models
+    needs the second as `other`.
 
     With `arithmetic="auto"`, `holds` is confirmed only if test runs of the ONNX file in onnxruntime do not refute it,
     however the certificate was made. The certificate's confidence is used if it is higher than `confidence`. A
@@ -50,26 +52,29 @@ def check(request: CheckRequest) -> Check:
     """
     seed = secrets.randbits(53) if request.seed is None else request.seed
     settings = asking.settings_of(replace(request, seed=seed))
-    clock, read = Clock.charged(request.timeout, request.cancel), opened(request.certificate)
-    network = network_for(read, request)
-    inputs = None if request.inputs is None else distribution_of(request.inputs, network)
+    clock, (request, joint) = Clock.charged(request.timeout, request.cancel), with_models(request)
+    read, network, other = request.certificate, request.network, request.other
+    inputs = None if request.inputs is None else distribution_of(request.inputs, joint)
     given = vars(request) | {"inputs": inputs}
     with _refusing(read.name):
-        document.check_model(read.stated["model"], network)
         asked = read.stated["question"]
         question = matching.understood(asked)
         needs_proof = settings.needs_proof or asked["require"] == "proof"
         confidence = max(settings.confidence, min(float(asked["confidence"]), 1 - 1e-15))
-    expected = matching.expectation(question, given, network)
+    expected = matching.expectation(question, given, joint)
     for difference in matching.differences(question, expected):
         raise InputError(f"{read.name} is refused: it answers another question: {difference}")
     with _refusing(read.name), SINGLE_THREADED_BLAS:
         alphas = (1 - confidence) * (not needs_proof), (1 - confidence) * (settings.arithmetic == "auto")
-        found = audit(read.stated, network, alphas, settings.seed, settings.workers, poll_of(clock))
+        models = [network] if other is None else [network, other]
+        found = audit(read.stated, models, alphas, settings.seed, settings.workers, poll_of(clock))
     if question["distribution"] is not None:
         question["distribution"]["description"] = found.distribution or "not read"
+    unmatched = matching.unmatched(question, expected)
     if network._decision is not None:
         question["decision_output"] = network._decision.output
+    if other is not None:
+        question["other"] = provenance.of_model(other)
     claims = tuple(_claims(found, read.stated))
     grounds = _grounds(found.outcome, read.stated["verdict"], claims)
     kinds = [claim.evidence for claim in grounds if claim.evidence]
@@ -82,7 +87,7 @@ def check(request: CheckRequest) -> Check:
         confidence={"proof": 1.0, "statistical": confidence, None: None}[evidence],
         claims=claims,
         question=question,
-        unmatched=matching.unmatched(question, expected),
+        unmatched=unmatched,
         model=provenance.of_model(network),
         certificate={"name": read.name, "sha256": read.sha256},
         seed=settings.seed,
@@ -108,28 +113,51 @@ def opened(certificate: Any) -> Opened:
         return Opened(source.name, source.sha256, document.parsed(text))
 
 
-def network_for(read: Opened, request: CheckRequest) -> Network:
-    """Load the model to check a certificate against.
+def with_models(request: CheckRequest) -> tuple[CheckRequest, Network]:
+    """Return the request with its certificate and models read, and the network that its distribution is about.
 
-    The outputs, head and input shapes default to the certificate's, unless the request states a complete question.
+    A model's outputs, head and input shapes default to the certificate's, unless the request states a whole question.
     """
-    given, model = vars(request), request.network
-    output, head, shapes = None, None, []
-    if isinstance(file := request.network, ModelFile):
-        model, output, head, shapes = file.model, list(file.output), file.head, list(file.input_shape)
+    read, file = opened(request.certificate), request.network
     with _refusing(read.name):
-        stated, asked, is_whole = read.stated["model"], read.stated["question"], matching.is_whole(given)
+        asked = read.stated["question"]
+        of_other = asked.get("other")
+    first, other = _model(read, request, file, read.stated.get("model"), asked, 0), request.other
+    if other is not None and of_other is not None:
+        if not isinstance(other, Network):
+            like = file if isinstance(file, ModelFile) else ModelFile(model="")
+            path = os.fspath(other) if isinstance(other, os.PathLike) else other
+            other = replace(like, model=path, output=request.other_output or like.output)
+        elif request.other_output:
+            raise InputError("other_output is for a file; give `output` to `load` instead")
+        other = _model(read, request, other, of_other, of_other, 1)
+    joint = first
+    with _refusing(read.name):
+        document.check_models(read.stated, [first] if other is None else [first, other])
+        if asked["property"] == "spec" and request.inputs is not None:
+            joint = joint_network(document.specification(read.stated), first, other)
+    return replace(request, certificate=read, network=first, other=other, other_output=()), joint
+
+
+def _model(
+    read: Opened, request: CheckRequest, model: Any, stated: Any, asked: document.Record, number: int
+) -> Network:
+    """Load the first or the second model, which the certificate describes as `stated`, with its decision in `asked`."""
+    given, file = vars(request), model if isinstance(model, Network | ModelFile) else ModelFile(model=model)
+    with _refusing(read.name):
+        is_whole = matching.is_whole(given)
         own = [str(asked["decision_output"])] if asked.get("decision_output") else []
         decides = bool(own) or (is_whole and "decision" in asked and given["decision"] is None)
+        if isinstance(file, Network):
+            return for_decision(file) if decides else file
+        output, head, shapes = list(file.output), file.head, list(file.input_shape)
         if not is_whole:
             output, head = output or [*map(str, stated["outputs"]), *own], head or stated["head"]
             shapes = shapes or [*map(str, stated.get("input_shapes", ()))]
-    if isinstance(model, Network):
-        return for_decision(model) if decides else model
     if not output and request.specification is not None:
-        output = list(outputs_for(request.specification, model))
+        output = list(outputs_for(request.specification, file.model, number))
     examples = partial(example_shapes, request.inputs)
-    read_as = partial(read_network, model, for_decision=decides, input_shape=shapes, examples=examples)
+    read_as = partial(read_network, file.model, for_decision=decides, input_shape=shapes, examples=examples)
     try:
         return read_as(output=output or (), head=head or "as-is")
     except InputError:
@@ -137,6 +165,8 @@ def network_for(read: Opened, request: CheckRequest) -> Network:
         plain = read_as()
         with _refusing(read.name):
             document.check_model(stated, plain)
+        if number and not request.other_output:  # the first model's choice of outputs need not fit it
+            return plain
         raise
 
 

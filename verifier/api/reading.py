@@ -53,9 +53,7 @@ def _with_models(request: Request) -> tuple[Request, Network]:
     if isinstance(request, CheckRequest):  # the certificate may say how to read the model
         from verifier.api import checking
 
-        certificate = checking.opened(request.certificate)
-        network = checking.network_for(certificate, request)
-        return replace(request, certificate=certificate, network=network), network
+        return checking.with_models(request)
     if isinstance(request, SpecRequest):  # so may the specification
         network = for_specification(request, source := open_vnnlib(request.specification))
         return replace(request, network=network, specification=source, other=None, other_output=()), network

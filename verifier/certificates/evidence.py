@@ -16,7 +16,7 @@ from verifier.checker.claims import check_counterexample
 from verifier.checker.likely import by_tails
 from verifier.checker.noises import Changed, Noisy
 from verifier.checker.outcomes import Poll, RefusedError, StoppedError, UndecidedError
-from verifier.checker.pieces import BRANCHED, OPEN
+from verifier.checker.pieces import BRANCHED, OPEN, Marks
 from verifier.checker.properties import Lipschitz
 from verifier.checker.question import Question
 from verifier.checker.runs import InFile
@@ -29,6 +29,7 @@ _FEW_INPUTS = 16  # with more, halving each once takes more pieces than can be b
 _NEURON_TURNS = ((8, 0.0, 1 / 16), (24, 1.0, 1.0), (inf, inf, 0.0))
 _QUICK_SECONDS, _LONG_SECONDS = 1.0, 300.0
 _SHORTEST_CHANGES = 1e-6  # about the share of the changes that are lost in the rounding of the outputs
+_SPARE = 1e-6  # of eps, which shares must clear it by, since the checker rounds them in its own order
 _NEEDED = 7.0  # roughly the log of the martingale value at which the checker's sequential test decides
 
 Limit = Callable[[float], Poll]
@@ -44,10 +45,19 @@ class Evidence(NamedTuple):
     """A proof that the slope is at most k on the whole support, which takes the place of the partition."""
     neurons: Sequence[NeuronProof] = ()
     """A proof for each piece that is safe by splits of neurons."""
+    marks: Marks | None = None
+    has_shares: bool = False
+    """Whether the shares of the open pieces that may and must violate decide the claim."""
 
 
 def none_for(question: Question, shortfall: str | None = None) -> Evidence:
     return Evidence(np.full(len(question.property.law.lower), OPEN), [], shortfall)
+
+
+def can_prove_violation(question: Question) -> bool:
+    """Whether the checker can bound p from below without sampling."""
+    prop = question.property
+    return prop.law.is_finite or (prop.has_shares and prop.law.has_shares)
 
 
 def for_violation(question: Question, counterexample: dict[str, Any], poll: Poll) -> str | None:
@@ -87,7 +97,9 @@ class Gatherer:
         a partition instead. The checker's bounds are slow, so only a few of the tail bounds are tried here.
         """
         eps, law, prop = self._question.eps, self._law, self._prop
-        if isinstance(prop, InFile):
+        if law.is_finite or prop.is_settled:  # the checker needs no evidence
+            return {}, None
+        if not prop.has_tails:
             return None
         needs_bounds = self._p.upper <= eps and (
             self._wants_proof or self._sampling_seconds(1.0) > _QUICK_SECONDS
@@ -138,9 +150,15 @@ class Gatherer:
                     pass
         assert tree is not None
         mass = tree.strata.mass
+        if mass > eps and self._is_measured(tree):
+            return Evidence(*tree.listed(), None, marks=tree.marks, has_shares=True)
         if tree.open.size and (eps == 0 or mass == 1):
             return none_for(self._question, self._shortfall(1.0, limit(1)))
-        return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
+        return Evidence(*tree.listed(), self._shortfall(mass, limit(1)), marks=tree.marks)
+
+    def _is_measured(self, tree: Tree) -> bool:
+        (least, most), eps = tree.measured, self._question.eps
+        return tree.has_shares and (most <= eps * (1 - _SPARE) or least > eps * (1 + _SPARE))
 
     def _prove_everywhere(self, tree: Tree, each: Map) -> Evidence | None:
         """Tries to prove every box safe, by turns with a semidefinite bound or with splits of neurons.
@@ -164,7 +182,7 @@ class Gatherer:
 
     def _is_enough(self, tree: Tree, mass: float) -> bool:
         """Whether to stop splitting: the unproved boxes' probability `mass` is <= eps, or sampling promises more."""
-        if mass <= self._question.eps:
+        if mass <= self._question.eps or self._is_measured(tree):
             return True
         if self._question.eps == 0 or self._needs_proof:
             return False
@@ -189,7 +207,7 @@ class Gatherer:
         )
         if isinstance(self._prop, InFile):
             pair_seconds += 2 * priced(**self._prop.network._runtime.work_alone)
-        return _NEEDED / max(divergence, eps / 1000) * mass * pair_seconds
+        return _NEEDED / max(divergence, eps / 1000) * mass * pair_seconds * self._prop.runs
 
     def _shortfall(self, mass: float, poll: Poll) -> str | None:
         eps = self._question.eps

@@ -5,20 +5,22 @@ from typing import Any
 import numpy as np
 
 from domains.interval import Interval
-from frontends.ir import Array
+from frontends.ir import Array, Forest
 from verifier.certificates.farkas import cases_for
 from verifier.checker.boxes import can_bound
 from verifier.checker.outcomes import Poll
-from verifier.checker.pieces import BOUNDED, MOST_COORDINATES, OPEN, SOLVED, Pieces
+from verifier.checker.pieces import BOUNDED, MOST_COORDINATES, OPEN, SOLVED, Marks, Pieces
 from verifier.checker.properties import Property
 from verifier.checker.safety import Map, batches, split_axes
 from verifier.checker.sampling import Strata
+from verifier.checker.thresholds import MARGIN, thresholds
 from verifier.costs import priced
 from verifier.engine.branch_and_bound import BestFirst, BranchAndBound
 from verifier.engine.input_splits import box_records
 
 _MOST_UNSTABLE = 16  # a piece with more unstable ReLUs is not given to the exact solver
 _MOST_SOLVED_INPUTS = 64
+_MOST_RUNS = 8  # a box seldom needs a bound for each of the runs that a point takes
 _SOLVING_ADVANCE, _SOLVING_SHARE = 3.0, 0.1
 
 
@@ -32,19 +34,22 @@ class Tree:
     def __init__(self, prop: Property, each: Map, poll: Poll, *, hulls: bool) -> None:
         self._prop, self._each, self._poll, self._hulls = prop, each, poll, hulls
         roots = Pieces.roots(prop.law)
-        self._roots = roots.size
+        self._roots, self.has_shares = roots.size, hulls and prop.has_shares and prop.law.has_shares
         self._codes, self._children = np.full((2, roots.size), OPEN)
+        self.marks: Marks = {}
         self._cases: dict[int, dict[str, Any]] = {}
         fields = dict.fromkeys(("node", "parent", "tried"), int)
-        records = box_records(Interval(roots.lower, roots.upper), roots.root, weight=float, **fields)
-        records["node"], records["weight"] = np.arange(roots.size), 1.0
+        records = box_records(
+            Interval(roots.lower, roots.upper), roots.root, weight=float, least=float, most=float, **fields
+        )
+        records["node"], records["weight"], records["most"] = np.arange(roots.size), 1.0, 1.0
         records["axis"] = records["unstable"] = records["parent"] = -1
         self._frontier = BestFirst(records, lambda open_: np.where(open_["axis"] >= 0, open_["weight"], -1))
         self._search = BranchAndBound(self._frontier, self._halves, self._still_open)
         self.spent = self._solving = 0.0
         """The work so far in seconds, estimated from operation counts so that one question always gives one tree."""
         graph, symbols = prop.graph, prop.graph.input_size + 16
-        self._box_seconds = priced(
+        self._box_seconds = min(prop.runs, _MOST_RUNS) * priced(
             boxes=2.5, bound_multiply_adds=symbols * graph.operations, entries=15 * symbols * graph.entries
         )
         self._case_seconds = priced(
@@ -59,16 +64,33 @@ class Tree:
     def strata(self) -> Strata:
         return Strata(self._prop.law, self.open)
 
+    @property
+    def measured(self) -> tuple[float, float]:
+        """With `has_shares`, about the bounds on p that the checker will get from the shares of the open boxes."""
+        return float(self._frontier.open["least"].sum()), float(self._frontier.open["most"].sum())
+
+    def _marks(self) -> Marks:
+        """Returns a place on either side of each threshold, so that only a thin slab has both its sides."""
+        if not any(isinstance(step.node, Forest) for step in self._prop.graph.steps):
+            return {}
+        law, found = self._prop.law, {}
+        for axis, places in thresholds(self._prop.graph, *law.extent).items():
+            margin = MARGIN * max(abs(end[axis]) for end in law.extent)
+            if law.continuous[axis]:
+                found[axis] = np.unique([places - margin, places + margin])
+        return found
+
     def start(self) -> None:
         """Tries to prove the initial boxes safe, before any split."""
         if can_bound(self._prop.graph):
+            self.marks = self._marks()
             self._search.step(self._roots)
             self._solve_some()
 
     def grow(self) -> bool:
         """Halves some unproved boxes and tries to prove the halves safe. Returns False if the tree cannot grow.
 
-        With `hulls` the most probable boxes go first, and otherwise those that have been split least.
+        With `hulls` the boxes with the most probability in doubt go first, and otherwise the least split.
         """
         able = int((self._frontier.open["axis"] >= 0).sum())
         if not able or (len(self._codes) + 2 * able) * self._prop.graph.input_size > MOST_COORDINATES:
@@ -88,7 +110,9 @@ class Tree:
 
     def _halves(self, parents: Array) -> Array:
         children = parents.repeat(2)
-        children["lower"], children["upper"], _ = _pieces(parents).halves(parents["axis"])
+        children["lower"], children["upper"], _ = _pieces(parents).halves(
+            parents["axis"], self._prop.law, self.marks
+        )
         children["parent"], children["node"] = children["node"], len(self._codes) + np.arange(len(children))
         children["weight"] /= 2
         return children
@@ -103,14 +127,14 @@ class Tree:
             return self._prop.bound(*some)
 
         found = self._each(bound, batches(boxes, self._prop.graph))
-        safe, unstable, influence = map(np.concatenate, zip(*found, strict=True))
+        safe, unstable, influence, shares = map(np.concatenate, zip(*found, strict=True))
         # A cut shrinks only the piece's own share of the widened box, and not the margin of delta / 2.
         own = np.nan_to_num((fresh.upper - fresh.lower) / (boxes.upper - boxes.lower), nan=1.0)
         influence = np.where(influence.any(axis=1, keepdims=True), influence, 1.0)
         axes = split_axes(fresh, influence * np.where(own > 1 / 16, own, 1e-300))
         # Where the model is linear its slope is already exact, so no cut can lower a Lipschitz bound.
         improvable = (unstable > 0) | ~self._prop.ignores_thin_sets
-        useful = (own[np.arange(fresh.size), axes] > 1 / 16) & improvable
+        useful = (own[np.arange(fresh.size), axes] > 1 / 16) & improvable & (shares[:, 0] < 1)
         # The tree changes only from here on, after the last poll, so it stays valid if the work is stopped.
         added = np.full(int(records["node"][-1]) + 1 - len(self._codes), OPEN)
         self._codes, self._children = np.append(self._codes, added), np.append(self._children, added)
@@ -119,7 +143,10 @@ class Tree:
         self._codes[records["node"][safe]] = BOUNDED
         records["axis"], records["unstable"] = np.where(useful, axes, -1), unstable
         if self._hulls:
-            records["weight"] = law.masses(fresh.lower, fresh.upper)
+            masses = law.masses(fresh.lower, fresh.upper)
+            records["weight"], records["most"] = masses * (shares[:, 1] - shares[:, 0]), masses * shares[:, 1]
+        if self.has_shares:
+            records["least"] = law.least_masses(fresh.lower, fresh.upper) * shares[:, 0]
         self.spent += priced(calls=500) + fresh.size * self._box_seconds
         return records[~safe], None
 
@@ -136,7 +163,8 @@ class Tree:
         # After a failure on a box, only its sub-boxes with fewer unstable ReLUs are tried. `tried` is the number of
         # unstable ReLUs at the last attempt plus one, or 0 if there was no attempt.
         easy = (unstable <= _MOST_UNSTABLE) & ((tried == 0) | (unstable < tried - 1))
-        if not easy.any() or self.open.lower.shape[1] > _MOST_SOLVED_INPUTS or self._prop.rational is None:
+        is_hopeless = not self._prop.has_cases or self.open.lower.shape[1] > _MOST_SOLVED_INPUTS
+        if is_hopeless or not easy.any() or self._prop.rational is None:
             return
         places = np.flatnonzero(easy)
         stuck = records["axis"][places] < 0

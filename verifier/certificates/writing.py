@@ -50,7 +50,7 @@ def attachments(arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, st
 def written(
     result: Result,
     claims: Sequence[Claim],
-    network: Network,
+    models: Sequence[Network],
     attached: Record,
     workers: int,
     preparing: Poll,
@@ -77,7 +77,7 @@ def written(
     with threads(workers) as each:
         try:
             with polling(preparing):
-                reader = Reader(document, network)
+                reader = Reader(document, *models)
             shortfalls = [
                 _support(reader, number, claim, stated, result, each, next(limits))
                 for number, (claim, stated) in enumerate(zip(claims, document["claims"], strict=True))
@@ -133,16 +133,16 @@ def _support(
             return against
     found = evidence.none_for(question, against)
     if against is None:
-        provable = claim.verdict == "holds"
-        needed = result.question["require"] == "proof"
-        if needed and not provable:
-            against = "The checker proves a violation only at eps = 0, and a proof was required."
+        holds, needed = claim.verdict == "holds", result.question["require"] == "proof"
+        provable = holds or evidence.can_prove_violation(question)
         gatherer = evidence.Gatherer(
             question,
             claim.probability,
-            wants_proof=provable and claim.evidence == "proof",
+            wants_proof=holds and claim.evidence == "proof",
             needs_proof=provable and needed,
         )
+        if needed and not provable:
+            against = "The checker proves such a violation only at eps = 0, and a proof was required."
         if (slope := gatherer.slope_under_noise(limit)) is not None:
             found = found._replace(slope=slope)
         elif (fields := gatherer.without_partition(claim.tails, each, limit)) is None:
@@ -151,6 +151,12 @@ def _support(
             stated |= fields[0]
             against = against or fields[1]
     stated["partition"], stated["cases"] = _packed(found.nodes.astype("<i4").tobytes()), found.cases
+    if found.marks and len(found.nodes) > len(question.property.law.lower):
+        stated["marks"] = {
+            str(axis): _packed(own.astype("<f8").tobytes()) for axis, own in found.marks.items()
+        }
+    if found.has_shares:
+        stated["shares"] = True
     if found.slope is not None:
         parts = {
             "splits": found.slope.splits.astype("<i4"),
@@ -162,7 +168,8 @@ def _support(
             {"clauses": clauses} | {name: _packed(part.tobytes()) for name, part in parts.items()}
             for clauses, parts in found.neurons
         ]
-    return against or found.shortfall
+    is_lacking = claim.verdict == "holds" and not question.property.is_settled
+    return against or (question.property.incomplete if is_lacking else None) or found.shortfall
 
 
 def _packed(content: bytes) -> str:

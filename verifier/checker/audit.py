@@ -2,7 +2,7 @@
 
 import binascii
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +14,7 @@ from frontends.errors import InputError
 from frontends.network import Network
 from frontends.stopping import POLL, polling
 from verifier.checker.claims import Finding, Means, Outcome, check_claim
-from verifier.checker.document import Record, check_model
+from verifier.checker.document import Record, check_models
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.question import Reader
 from verifier.checker.safety import Map
@@ -32,22 +32,28 @@ class Audit(NamedTuple):
 
 
 def audit(
-    document: Record, network: Network, alphas: tuple[float, float], seed: int, workers: int, poll: Poll
+    document: Record,
+    models: Sequence[Network],
+    alphas: tuple[float, float],
+    seed: int,
+    workers: int,
+    poll: Poll,
 ) -> Audit:
     """Checks each claim of a certificate. Raises RefusedError if the certificate is damaged or its evidence is wrong.
 
-    `alphas` are two error probabilities, each split evenly among the claims: for the statistical test of the model in
-    real arithmetic, and for that of the ONNX file run in onnxruntime.
+    `models` are the certificate's model, and the other one if its question has two. `alphas` are two error
+    probabilities, each split evenly among the claims: for the statistical test of the model in real arithmetic, and
+    for that of the ONNX file run in onnxruntime.
     """
     with refusing_nonsense(), polling(poll), threads(workers) as each:
-        check_model(document["model"], network)
+        check_models(document, models)
         verdicts = [claim["verdict"] for claim in document["claims"]]
         if not set(verdicts) <= set(_WORST_FIRST):
             raise RefusedError("a claim has a verdict that is not known")
         if not verdicts or document["verdict"] != min(verdicts, key=_WORST_FIRST.index):
             raise RefusedError("its verdict does not follow from its claims")
         try:
-            reader = Reader(document, network)
+            reader = Reader(document, *models)
         except UndecidedError as reason:
             return Audit("inconclusive", [Finding(reason=str(reason)) for _ in verdicts], None)
         if len(verdicts) != reader.count:

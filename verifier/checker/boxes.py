@@ -16,18 +16,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Graph, Hinge, Node, Product, Scale, Smooth, Softmax, Staircase
+from frontends.ir import (
+    Affine,
+    Array,
+    Diagonal,
+    Forest,
+    Graph,
+    Hinge,
+    Node,
+    Product,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.stopping import checkpoint
-from verifier.checker import intervals, points
+from verifier.checker import forests, intervals, points
 from verifier.checker.graphs import as_affine
 from verifier.checker.lines import Lines, curve_lines, hinge_lines, hinge_slopes
 from verifier.checker.points import Ends, Near, centred
 from verifier.checker.rounding import TINY, above, gamma, length
+from verifier.checker.shares import Floors
+from verifier.checker.twins import Twins
 
 VALUE, CHANGE = 0, 1
 _DUAL = {"inf": "1", "2": "2", "1": "inf"}
 _MOST_NUMBERS = 1 << 26
 _PRODUCTS = 1 << 31  # multiply-adds between checkpoints
+_THIN = 2.0**-30  # of its magnitude. A side this short is a slab around a threshold, and no cut of it helps.
 _PIECES = 4  # of a curve's range. Most boxes are small, so more would gain little.
 
 
@@ -77,22 +93,28 @@ class Boxes:
         self._sizes[:, CHANGE, 1:] = 0 if scales is None else scales
         self._layers: list[Layer] = []
         self._box = lower, upper
+        self._twins: Twins = {}
+        self._relus: dict[Node, tuple[_Argument, Forms]] = {}
+        self.arguments: dict[Node, list[Ends]] = {}
+        """For each nonlinear node that was run, the range of each of its sources."""
         self.unstable = np.zeros(len(lower), int)
         self.influence = np.zeros(lower.shape)
         """How much each input adds to the ranges of the unstable ReLUs and smooth neurons. It only guides splitting."""
 
-    def run(self, graph: Graph, known: Sequence[Ends] = ()) -> Forms:
+    def run(self, graph: Graph, known: Sequence[Ends] = (), twins: Twins | None = None) -> Forms:
         """Returns the outputs' forms. With `known` ranges of the graph's values, only inputs that keep them count."""
+        self._twins = twins if twins and self._scales is None else {}  # they bound no changes
         identity = np.broadcast_to(np.eye(graph.input_size), (*self._centre.shape, graph.input_size))
         start = np.concatenate([self._centre[:, None], identity], axis=1)
         rules: dict[type, Callable[..., Forms]] = {
-            Affine: self._affine,
-            Scale: lambda node, source: self._affine(as_affine(node), source),
+            Affine: self.affine,
+            Scale: lambda node, source: self.affine(as_affine(node), source),
             Hinge: self._hinge,
             Smooth: self._curve,
             Staircase: self._curve,
             Product: self._product,
             Softmax: self._softmax,
+            Forest: self._forest,
         }
         steps, nothing = {step.node: step for step in graph.steps}, (np.array(-np.inf), np.array(np.inf))
         # Intervals keep a variance positive where lines do not. On piecewise-linear models they seldom gain.
@@ -107,6 +129,9 @@ class Boxes:
                 )
                 arguments.append(_Argument(sources[i][0], *ends[i], spans))
             forms = rules[type(node)](node, *(arguments or (each for each, _ in sources)))
+            self.arguments[node] = [each[1:3] for each in arguments]
+            if any(node is twin for twin, _ in self._twins.values()):
+                self._relus[node] = arguments[0], forms
             return forms, intervals.image(steps[node], *ends) if with_intervals else nothing
 
         inputs = self._sized(start, np.zeros_like(self._sizes[:, :, 1:]))
@@ -124,6 +149,15 @@ class Boxes:
         most[~np.isfinite(most)] = np.inf
         half = most.shape[1] // 2
         return -most[:, :half], most[:, half:], spans[:, :, :half] + spans[:, :, half:]
+
+    def floors(self, forms: Forms) -> Floors:
+        """Returns a linear lower bound on each form, on each box."""
+        linear, (lower, upper) = self._substituted(-forms.coefficients, VALUE), self._box
+        slopes, constant = -linear[:, 1:].swapaxes(1, 2), -linear[:, 0] - self._slack(forms, VALUE)
+        # The centre and the radius are rounded, so an input may be this far from where its u puts it.
+        drift = np.vecdot(np.abs(slopes), above(gamma(8) * (np.abs(lower) + np.abs(upper)))[:, None])
+        constant -= above(drift + gamma(0) * np.abs(constant), lower.shape[1])
+        return Floors(np.where(np.isfinite(constant), constant, np.nan), slopes * self._radius[:, None])
 
     def changes(self, forms: Forms) -> tuple[Array, Array]:
         """Returns slopes A and slack r: an input step d * scales with |d| <= 1 changes `forms` by d A, to within r."""
@@ -163,7 +197,7 @@ class Boxes:
         sizes = self._sizes[:, :, :symbols] @ (np.abs(coefficients) + TINY)
         return Forms(coefficients, errors, above(sizes, symbols))
 
-    def _affine(self, node: Affine, *sources: Forms) -> Forms:
+    def affine(self, node: Affine, *sources: Forms) -> Forms:
         count, symbols, share = len(self._sizes), self._sizes.shape[2], gamma(node.fan_in)
         coefficients, errors = np.zeros((count, symbols, node.size)), np.zeros((count, 2, node.size))
         coefficients[:, 0], errors[:, VALUE] = node.bias, share * np.abs(node.bias)
@@ -190,7 +224,49 @@ class Boxes:
         errors[:, VALUE] += gamma(0) * np.abs(intercept)
         errors = above(np.where(kept[:, None], errors, 0))
         lines = hinge_lines(node, lower, upper)
+        if node in self._twins and unstable.any():
+            is_twin, twin, source, lines = self._as_twin(node, argument, lines)
+            both = (_widened(each, self._sizes.shape[2]) for each in (twin.coefficients, coefficients))
+            coefficients = np.where(is_twin[:, None], *both)
+            errors = np.where(is_twin[:, None], twin.errors, errors)
         return self._with_symbols(coefficients, errors, source, chosen, lines, slopes)
+
+    def _as_twin(self, node: Hinge, own: _Argument, lines: Lines) -> tuple[Array, Forms, Forms, Lines]:
+        """Writes relu(b) as relu(a) + r, where a is its twin's argument. With d = b - a, min(d, 0) <= r <= max(d, 0).
+
+        Returns a mask of the unstable neurons for which that is tighter, and the twins' results. It also returns the
+        arguments and lines of the new symbols: those of r under the mask, and elsewhere the neuron's own.
+        """
+        twin, neurons = self._twins[node]
+        (theirs, result), places = self._relus[twin], np.broadcast_to(neurons, own.lower.shape)
+        zeros, ones = np.zeros(node.size), np.ones(node.size)
+        gap = self.affine(
+            Affine((Diagonal(ones), Diagonal(-ones)), zeros), own.forms, theirs.forms.take(places)
+        )
+        least, most, _ = self.range(gap)
+        is_twin = (theirs.lower < 0)[:, neurons] & (theirs.upper > 0)[:, neurons]
+        is_twin &= np.maximum(-least, most) < np.minimum(-own.lower, own.upper)
+        between = (
+            *hinge_lines(Hinge(zeros, ones, zeros), least, most)[:2],
+            *hinge_lines(node, least, most)[2:],
+        )
+        plain = own.forms._replace(coefficients=_widened(own.forms.coefficients, gap.coefficients.shape[1]))
+        source = Forms(*(np.where(is_twin[:, None], *parts) for parts in zip(gap, plain, strict=True)))
+        return is_twin, result.take(places), source, Lines(*np.where(is_twin, between, lines))
+
+    def _forest(self, node: Forest, argument: _Argument) -> Forms:
+        """Bounds each tree by a constant with an error. Unless that is exact it may jump, and has no slope."""
+        least, most, (box, tree, test, share) = forests.reached(node, argument.lower, argument.upper)
+        gaps = (most - least).reshape(len(least), node.trees, -1).sum(axis=2)
+        counts, weights = (gaps > 0).sum(axis=1), np.zeros(argument.lower.shape)
+        np.add.at(weights, (box, node.features[test]), share * gaps[box, tree])
+        spans = argument.spans * (self._radius > _THIN * np.abs(self._centre))[:, :, None]
+        weights *= (counts / gaps.sum(axis=1))[:, None] / spans.sum(axis=1)
+        self.unstable += counts
+        self.influence += np.nansum(spans * weights[:, None], axis=2)
+        middle, error = centred(least, most)
+        errors = np.stack([error, np.where(least < most, np.inf, 0.0)], axis=1)
+        return self._sized(_widened(middle[:, None], self._sizes.shape[2]), errors)
 
     def _curve(self, node: Smooth | Staircase, argument: _Argument) -> Forms:
         source, lower, upper, spans = argument
@@ -276,7 +352,7 @@ class Boxes:
 def can_bound(graph: Graph) -> bool:
     """Whether the checker's linear bounds fit in a few GB of memory, even if every ReLU is unstable."""
     neurons = sum(
-        step.node.size for step in graph.steps if not isinstance(step.node, Affine | Scale | Softmax)
+        step.node.size for step in graph.steps if not isinstance(step.node, Affine | Scale | Softmax | Forest)
     )
     return (graph.input_size + neurons) * graph.width <= _MOST_NUMBERS
 

@@ -1,7 +1,7 @@
 """Checks one claim of a certificate: that the probability p of a violation is at most eps, or that it is more."""
 
 from dataclasses import dataclass, field
-from math import nextafter
+from math import inf, nextafter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,9 +13,8 @@ from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.pieces import BOUNDED, BRANCHED, OPEN, SOLVED, Pieces, decoded
 from verifier.checker.question import Question, Reader
 from verifier.checker.replay import replay
-from verifier.checker.runs import InFile
-from verifier.checker.safety import Map, check_bounded, check_solved, fraction
-from verifier.checker.sampling import Strata, Tally, tallies
+from verifier.checker.safety import Map, check_bounded, check_solved, fraction, measured
+from verifier.checker.sampling import Strata, Tally, counted, tallies
 from verifier.checker.semidefinite import check_slope
 
 Outcome = Literal["confirmed", "refuted", "inconclusive"]
@@ -44,6 +43,8 @@ class Finding:
     open: int = 0
     mass: float | None = None
     """An upper bound on the probability of the unproved boxes, set once all other boxes are shown to be safe."""
+    measured: tuple[float, float] | None = None
+    """Bounds on the probability of the violations in those boxes, from their shares or from judging every row."""
     excused: float = 0.0
     """An upper bound on the probability of the violations in the data rows or regions that are not sampled."""
     tally: Tally = field(default_factory=Tally)
@@ -78,12 +79,17 @@ def _check(question: Question, claim: Record, holds: bool, means: Means, finding
         check_counterexample(question, claim["counterexample"])
     if not holds and question.eps == 0:
         finding.evidence, finding.outcome = "proof", "confirmed"
+    elif question.property.is_settled:
+        finding.bounded, finding.mass = 1, 0.0
+        finding.evidence, finding.outcome = "proof", "confirmed" if holds else "refuted"
     elif "slope" in claim:
         finding.bounded, finding.mass = check_slope(question.property, claim["slope"]), 0.0
         finding.evidence, finding.outcome = "proof", "confirmed" if holds else "refuted"
     else:
         strata = _check_pieces(question, claim, means, finding)
         at_most_eps = _compare(question, strata, means, finding)
+        if at_most_eps and question.property.incomplete:
+            raise UndecidedError(question.property.incomplete)
         finding.outcome = "confirmed" if at_most_eps == holds else "refuted"
 
 
@@ -102,14 +108,13 @@ def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Fin
             "The file violates as it runs, on inputs that are within rounding of the region."
         )
     # If the inputs are just the rows of data, the full test runs every row, which a few draws could miss.
-    is_finite = reader.law.rows is not None and not reader.law.moving.any()
-    return counts and (found.violates or found.is_suspect or is_finite)
+    return counts and (found.violates or found.is_suspect or reader.law.is_finite)
 
 
 def _test_file(question: Question, means: Means, finding: Finding) -> None:
     """Marks the finding as refuted if the ONNX file, run in onnxruntime, violates with probability above eps."""
     law, test = question.property.law, Finding(open=1, evidence="proof")
-    if question.eps > 0:
+    if question.eps > 0 or law.is_finite:
         fresh = means._replace(alpha=means.file_alpha, seed=[*means.seed, 0, 2])
         try:
             if _compare(question, Strata(law, Pieces.roots(law)), fresh, test):
@@ -134,11 +139,12 @@ def check_counterexample(question: Question, record: Record) -> None:
     if not (len(x) == len(x_prime) == len(law.moving) and max(map(abs, (*x, *x_prime))) < 1e308):
         raise RefusedError("its counterexample does not fit the model")
     # A specification at eps = 0 has no law: its own boxes say which inputs count.
-    if (law.closeness.delta or not question.exhaustive) and not law.admits(x, x_prime):
+    has_law = law.closeness.delta or not question.exhaustive
+    if not (law.gives(x) if prop.of_inputs else not has_law or law.admits(x, x_prime)):
         raise RefusedError("its counterexample cannot be drawn from the distribution")
-    if not law.is_close(x, x_prime):
+    if not (prop.of_inputs or law.is_close(x, x_prime)):
         raise RefusedError("the two inputs of its counterexample are not close")
-    if (violates := prop.violates(x, x_prime)) is False:
+    if (violates := (prop.is_shown_by if prop.of_inputs else prop.violates)(x, x_prime)) is False:
         raise RefusedError("its counterexample does not violate the property")
     if question.eps == 0 and not (violates and (question.exhaustive or prop.stays_violated(x, x_prime))):
         raise UndecidedError("The counterexample is a tie, or too nearly one for any bound on rounding.")
@@ -148,7 +154,8 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
     prop, law = question.property, question.property.law
     if claim["partition"] is None:
         raise UndecidedError("The certificate's maker was stopped before it had gathered any evidence.")
-    pieces, kinds = decoded(np.frombuffer(unpacked(claim["partition"]), "<i4"), law, means.poll)
+    marks = {int(axis): np.frombuffer(unpacked(own), "<f8") for axis, own in claim.get("marks", {}).items()}
+    pieces, kinds = decoded(np.frombuffer(unpacked(claim["partition"]), "<i4"), law, marks, means.poll)
     # If any piece is open, a pair may reach into it from a safe one. So safe pieces are widened to hold both ends.
     hulls = pieces.hulls(law) if law.has_cells and (kinds == OPEN).any() else pieces
     solved, branched, trees = (
@@ -177,6 +184,8 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
     strata, finding.excused = Strata(law, pieces.take(kinds == OPEN)), excused.probability
     finding.bounded, finding.solved = int((kinds == BOUNDED).sum()) + leaves, solved.size
     finding.open, finding.mass = int((kinds == OPEN).sum()), strata.mass
+    if claim.get("shares") and finding.open and not excused.roots:
+        finding.measured = measured(prop, pieces.take(kinds == OPEN), means.each)
     return strata
 
 
@@ -187,9 +196,15 @@ def _compare(question: Question, strata: Strata, means: Means, finding: Finding)
         finding.evidence = "proof"
         return True
     prop = question.property
-    if isinstance(prop, InFile) and (rows := prop.law.rows) is not None and not prop.law.moving.any():
-        finding.evidence = "proof"  # the inputs are the rows themselves, so running each gives p
-        return int(prop.classify(rows, rows)[0].sum()) / len(rows) <= question.eps
+    if prop.law.is_finite and (rows := prop.law.rows) is not None:  # judging each row gives p
+        least, most = (count / len(rows) for count in counted(prop, rows, means.each))
+        if least <= question.eps < most:
+            raise UndecidedError("Too many rows are tied, or too nearly so for any bound on rounding.")
+    else:
+        least, most = finding.measured or (0.0, inf)
+    if least > question.eps or most <= question.eps:
+        finding.evidence, finding.measured = "proof", (least, most)
+        return most <= question.eps
     if question.eps == 0:
         raise UndecidedError("Some pieces are not shown to be safe, and sampling cannot show that p is 0.")
     if not means.alpha:

@@ -4,15 +4,17 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from frontends.data.source import Source, source_of
 from frontends.network import Network
 from verifier.checker.outcomes import RefusedError
 
-FORMAT, SCHEMA = "probverify certificate", 3
-"""The format's name and version. Claims have `neurons` from version 3. In version 1 they have no `function` either,
-and are all about real arithmetic."""
+FORMAT, SCHEMA = "probverify certificate", 4
+"""The format's name and version. Before version 4, claims have no `marks` or `shares`, and discrete inputs are halved
+as continuous ones are. Before version 3 they have no `neurons`. In version 1 they have no `function` either, and are
+all about real arithmetic."""
 MOST_BYTES = 1 << 29
 """The size limit of a certificate's file, and of each packed part once it is decompressed."""
 
@@ -59,6 +61,24 @@ def attachment(document: Record, sha256: str) -> bytes:
     if hashlib.sha256(content).hexdigest() != sha256:
         raise RefusedError("an attachment does not have the hash that the question gives for it")
     return content
+
+
+def specification(document: Record) -> Source:
+    """Returns the VNN-LIB file that a certificate's question is about."""
+    stored = attachment(document, document["question"]["specification"]["sha256"])
+    return source_of("the certificate's specification", stored, MOST_BYTES)
+
+
+def check_models(document: Record, models: Sequence[Network]) -> None:
+    stated = [document["model"], *filter(None, [document["question"].get("other")])]
+    if len(stated) != len(models):
+        raise RefusedError(
+            "it is about two models; give the second with --other"
+            if stated[1:]
+            else "it is about one model; leave --other out"
+        )
+    for record, network in zip(stated, models, strict=True):
+        check_model(record, network)
 
 
 def check_model(stated: Record, network: Network) -> None:

@@ -1,5 +1,7 @@
 """Evaluates a piecewise-linear model in exact rationals: at points, and as an affine map on each linear region.
 
+Decision trees count as piecewise linear here, and each of their tests has a sign as a ReLU does.
+
 A *form* is an affine function of the inputs, stored as its constant and then a coefficient for each input.
 """
 
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from frontends.ir import Affine, Array, Diagonal, Graph, Hinge, Maximum, Scale, Step
+from frontends.ir import Affine, Array, Curved, Diagonal, Forest, Graph, Hinge, Maximum, Scale, Step
 from verifier.checker.rounding import rational
 
 _MOST_OPERATIONS = 2_000_000
@@ -41,7 +43,8 @@ class _OutOfSignsError(Exception):
 
 def rational_graph(graph: Graph) -> Graph | None:
     """Converts a graph to rationals. Returns None if it has curved nodes or square roots, or is too large."""
-    if graph.operations > _MOST_OPERATIONS or not graph.is_piecewise_linear:
+    nodes = (step.node for step in graph.steps if not isinstance(step.node, Forest))
+    if graph.operations > _MOST_OPERATIONS or any(isinstance(node, Curved) for node in nodes):
         return None
     steps = []
     for step in graph.steps:
@@ -53,6 +56,8 @@ def rational_graph(graph: Graph) -> Graph | None:
                 node = Affine((factor,), rational(np.zeros(node.size)))
             case Hinge(knot, below, above):
                 node = Hinge(rational(knot), rational(below), rational(above))
+            case Forest():
+                node = node.map(rational)
             case Scale():
                 return None
         steps.append(Step(node, step.sources, step.shape))
@@ -60,9 +65,23 @@ def rational_graph(graph: Graph) -> Graph | None:
 
 
 def evaluate(graph: Graph, points: Array) -> Array:
-    return graph.forward(
-        rational(points), {Affine: Affine.__call__, Hinge: Hinge.__call__, Maximum: Maximum.__call__}
-    )
+    def forest(node: Forest, source: Array) -> Array:
+        return np.array(
+            [_leaves(node, row, lambda gap, is_strict: gap >= 0 if is_strict else gap > 0) for row in source]
+        )
+
+    rules: dict[type, Any] = {kind: kind.__call__ for kind in (Affine, Hinge, Maximum)}
+    return graph.forward(rational(points), rules | {Forest: forest})
+
+
+def _leaves(node: Forest, arguments: Array, fails: Callable[[Any, bool], bool], one: Any = 1) -> Array:
+    """Returns the values of the leaves that the trees reach. `fails` takes an argument less its test's threshold."""
+    places = list(range(node.trees))
+    for tree, place in enumerate(places):
+        while not node.is_leaf[place]:
+            gap = arguments[node.features[place]] - one * node.thresholds[place]
+            places[tree] = place = node.children[place, int(fails(gap, node.strict[place]))]
+    return np.asarray(node.values[places].ravel())
 
 
 def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
@@ -81,6 +100,9 @@ def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
     def is_above(form: Array) -> bool:
         if largest(form, box) <= 0 or largest(-form, box) <= 0:
             return bool(largest(form, box) > 0)
+        return has_plus(form)
+
+    def has_plus(form: Array) -> bool:
         if len(rows) == len(signs):
             raise _OutOfSignsError
         plus = signs[len(rows)] == "+"
@@ -94,9 +116,24 @@ def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
         result[0] += node.knot
         return result
 
-    inputs = rational(np.eye(1 + graph.input_size)[:, 1:])
+    def exceeds(form: Array) -> bool:
+        """Whether a form is above 0. A tree jumps there, so unlike in `is_above` a face of the box matters."""
+        if largest(form, box) <= 0 or largest(-form, box) < 0:
+            return bool(largest(form, box) > 0)
+        if (key := tuple(form)) not in tests:  # many trees share a threshold
+            tests[key] = has_plus(form)
+        return tests[key]
+
+    def forest(node: Forest, source: Array) -> Array:
+        assert not open_
+        found = _leaves(
+            node, source.T, lambda gap, is_strict: not exceeds(-gap) if is_strict else exceeds(gap), unit[0]
+        )
+        return np.asarray(np.outer(unit[0], found))
+
+    unit, tests = rational(np.eye(1 + graph.input_size)), dict[tuple[Any, ...], bool]()
     with suppress(_OutOfSignsError):
-        return Case(rows, graph.forward(inputs, {Affine: affine, Hinge: hinge}))
+        return Case(rows, graph.forward(unit[:, 1:], {Affine: affine, Hinge: hinge, Forest: forest}))
     return Case(rows, None)
 
 

@@ -1,5 +1,7 @@
 """Exact rewrites of the model's graph, so that the checker has few kinds of node to evaluate and bound."""
 
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any, get_args
 
 import numpy as np
@@ -106,6 +108,36 @@ def without_softmax(graph: Graph, typical: Array) -> Graph:
 
 def _rewritten(graph: Graph, builder: Builder, rules: dict[type, Any]) -> Graph:
     return builder.graph(graph.forward(INPUT, dict.fromkeys(get_args(Node), builder.add) | rules))
+
+
+def fed(graph: Graph, reads: Array, size: int) -> Graph:
+    """Returns the graph on a longer or reordered input, of which its own input i is entry `reads[i]`."""
+    if np.array_equal(reads, range(size)):
+        return graph
+    builder = Builder((size,))
+    start = builder.add(Affine((Gather.of(reads),), np.zeros(len(reads))), INPUT, shape=graph.input_shape)
+    return builder.graph(graph.forward(start, dict.fromkeys(get_args(Node), builder.copying(graph))))
+
+
+def side_by_side(graphs: Sequence[Graph]) -> Graph:
+    """Returns the product of graphs that take the same input. Its outputs are those of each in turn."""
+    builder, starts = Builder(graphs[0].input_shape), np.cumsum([0, *(each.output_size for each in graphs)])
+    ends = [each.forward(INPUT, dict.fromkeys(get_args(Node), builder.copying(each))) for each in graphs]
+    places = np.arange(starts[-1]) - starts[:, None]
+    picks = tuple(Gather.of(np.where(places[n + 1] < 0, places[n], -1)) for n in range(len(graphs)))
+    return builder.graph(builder.add(Affine(picks, np.zeros(starts[-1])), *ends))
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    """Whether two graphs, or parts of them, differ in nothing but the names of their steps."""
+    if type(first) is not type(second):
+        return False
+    if is_dataclass(first):
+        names = [field.name for field in fields(first) if field.name != "name"]
+        return all(are_equal(getattr(first, name), getattr(second, name)) for name in names)
+    if isinstance(first, tuple):
+        return len(first) == len(second) and all(map(are_equal, first, second))
+    return bool(np.array_equal(first, second))
 
 
 def without_last(graph: Graph) -> Graph:

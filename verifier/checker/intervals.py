@@ -5,9 +5,21 @@ from functools import reduce
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Hinge, Maximum, Product, Scale, Smooth, Softmax, Staircase, Step
+from frontends.ir import (
+    Affine,
+    Array,
+    Forest,
+    Hinge,
+    Maximum,
+    Product,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+    Step,
+)
 from frontends.ir.smooth import ALLOWANCE
-from verifier.checker import points
+from verifier.checker import forests, points
 from verifier.checker.graphs import as_affine
 from verifier.checker.points import Ends, centred
 from verifier.checker.rounding import TINY, above, gamma
@@ -42,6 +54,16 @@ def _affine(node: Affine, *sources: Ends) -> Ends:
     return np.maximum(found.lower, np.where(rises, node.bias, -np.inf)), found.upper
 
 
+def _affine_or_copy(node: Affine, *sources: Ends) -> Ends:
+    """A copy keeps its source's exact range."""
+    lower, upper = _affine(node, *sources)
+    lower[:, node.constants] = upper[:, node.constants] = node.bias[node.constants]
+    for (outputs, entries, signs), source in zip(node.copies, sources, strict=False):
+        low, high = (end[:, entries] for end in source)
+        lower[:, outputs], upper[:, outputs] = np.where(signs > 0, [low, high], [-high, -low])
+    return lower, upper
+
+
 def _are_nonnegative(*sources: Ends) -> Array:
     """Returns a column that marks the rows in which no entry of any source can be below 0."""
     return np.asarray(np.all([(lower >= 0).all(axis=1) for lower, _ in sources], axis=0))[:, None]
@@ -70,7 +92,7 @@ def _product(node: Product, left: Ends, right: Ends) -> Ends:
 
 
 _RULES: dict[type, Callable[..., Ends]] = {
-    Affine: _affine,
+    Affine: _affine_or_copy,
     Scale: lambda node, source: _affine(as_affine(node), source),
     Hinge: _hinge,
     Maximum: lambda node, source: (node(source[0]), node(source[1])),
@@ -78,4 +100,5 @@ _RULES: dict[type, Callable[..., Ends]] = {
     Staircase: lambda node, source: points.value_range(node, *source),
     Product: _product,
     Softmax: softmax_range,
+    Forest: lambda node, source: forests.reached(node, *source)[:2],
 }

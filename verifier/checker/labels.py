@@ -1,23 +1,25 @@
 """The property that two inputs get the same label."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 
 import gmpy2
 import numpy as np
 
-from frontends.ir import Array, Graph, Smooth, Softmax
+from frontends.ir import Affine, Array, Dense, Graph, Smooth, Softmax
 from frontends.vnnlib import Clause, Inequality, Variable
 from verifier.checker import exact, points
-from verifier.checker.boxes import centres
+from verifier.checker.boxes import Boxes, centres
 from verifier.checker.clauses import Clauses
 from verifier.checker.exact import Box, Row
 from verifier.checker.graphs import without_last
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import UndecidedError
-from verifier.checker.properties import Bounded, Property, Target, misses, near, out_of_reach
-from verifier.checker.regions import Ball
-from verifier.checker.rounding import above, float_above, float_below, length, rational
+from verifier.checker.points import Near
+from verifier.checker.properties import Bounded, Property, Target, ball_around, misses, near, out_of_reach
+from verifier.checker.rounding import TINY, float_above, float_below, gamma, rational
+from verifier.checker.shares import Floors
 from verifier.checker.substitution import Inputs
 
 UNKNOWN = -1
@@ -31,6 +33,8 @@ class Labels(Property):
 
     def __init__(self, graph: Graph, law: Law, decision: str | Fraction) -> None:
         """`decision` is "argmax", "argmin" or a threshold."""
+        if decision == "own":
+            raise UndecidedError("The model outputs a label by a rule that the checker cannot bound.")
         self._sign = -1 if decision == "argmin" else 1
         self._threshold = None if isinstance(decision, str) else (decision, decision)
         last = graph.steps[-1].node if graph.steps else None
@@ -40,50 +44,60 @@ class Labels(Property):
         if squashes or (isinstance(last, Softmax) and last.width == last.size > 1):  # these preserve order
             graph = without_last(graph)
         super().__init__(graph, law)
-        self._others = cache(self._other_than)
+        self.count = max(graph.output_size, 2)
+        """The number of labels."""
+        self._others = cache(lambda label: Clauses(self.other_than(label), graph))
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
-        found = Bounded(np.zeros(len(lower), bool), np.zeros(len(lower), int), np.zeros(lower.shape))
-        labels = self._wanted(lower, upper, roots)
+        found, labels = Bounded.none(lower), self.wanted(lower, upper, roots)
         for label in np.unique(labels[labels != UNKNOWN]).tolist():
             some = labels == label
             bounded = out_of_reach(self._others(label), lower[some], upper[some])
             for whole, part in zip(found, bounded, strict=True):
                 whole[some] = part
-        if self.law.rows is not None:  # a box may lie in a corner of its root, outside the ball
-            rows, closeness = self.law.rows[roots], self.law.closeness
-            gaps = length((rows.clip(lower, upper) - rows) / closeness.units, closeness.norm)
-            found.safe[gaps > above(np.array(closeness.delta * self.law.stretch), lower.shape[1])] = True
+        found.safe[self.law.misses(lower, upper, roots)] = True
+        return found
+
+    def leads(self, boxes: Boxes, labels: Sequence[int]) -> list[Floors]:
+        """Bounds from below by how much each of `labels` beats each other label. Above 0, it is the label."""
+        forms, found = boxes.run(self.graph), []
+        for label in labels:
+            if self._threshold is None:
+                each = np.eye(self.count)
+                weights, bias = self._sign * (each[label] - np.delete(each, label, axis=0)), 0.0
+            else:
+                low, high = self._threshold
+                weights, bias = np.array([[2.0 * label - 1]]), float_below(-high if label else low)
+            found.append(
+                boxes.floors(boxes.affine(Affine((Dense(weights),), np.full(len(weights), bias)), forms))
+            )
         return found
 
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
-        (label,) = self._wanted(inputs.lower[None], inputs.upper[None], np.array([root])).tolist()
+        (label,) = self.wanted(inputs.lower[None], inputs.upper[None], np.array([root])).tolist()
         return label != UNKNOWN and misses(self._others(label), inputs)
 
     def target(self, lower: Array, upper: Array, root: int) -> Target | None:
-        (label,) = self._wanted(lower[None], upper[None], np.array([root])).tolist()
+        (label,) = self.wanted(lower[None], upper[None], np.array([root])).tolist()
         if label == UNKNOWN:
             return None
-        others, law, ball = self._others(label), self.law, None
-        radius, norm = float(above(np.array(law.closeness.delta * law.stretch))), law.closeness.norm
-        if law.rows is not None and norm != "inf" and np.isfinite(radius):
-            ball = Ball(law.rows[root], law.closeness.units, radius, norm)
-        return Target(others, range(len(others.clauses)), ball)
+        others = self._others(label)
+        return Target(others, range(len(others.clauses)), ball_around(self.law, root))
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
-        (label,) = self._wanted(box[0][None], box[1][None], np.array([root])).tolist()
+        (label,) = self.wanted(box[0][None], box[1][None], np.array([root])).tolist()
         if label == UNKNOWN:
             return [[]]
         others = self._others(label)
         return [others.rows(number, outputs, exact_box=True) for number in range(len(others.clauses))]
 
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        first, second = self._enclosed(x), self._enclosed(x_prime)
+        first, second = self.enclosed(x), self.enclosed(x_prime)
         known = (first != UNKNOWN) & (second != UNKNOWN)
         return known & (first != second), ~known | (first != second)
 
     def violates(self, x: Array, x_prime: Array) -> bool | None:
-        first, second = self._exactly(np.array([x, x_prime]))
+        first, second = self.exactly(np.array([x, x_prime]))
         return None if UNKNOWN in (first, second) else bool(first != second)
 
     def stays_violated(self, x: Array, x_prime: Array) -> bool:
@@ -91,10 +105,16 @@ class Labels(Property):
 
         An x that is a data row may be at a tie, since that exact point has positive probability.
         """
-        ends = [x_prime] if self.law.rows is not None else [x, x_prime]
-        return UNKNOWN not in self._exactly(np.array(ends), ties=False)
+        ends = np.array([x_prime] if self.law.rows is not None else [x, x_prime])
+        if self.graph.is_piecewise_linear:
+            return UNKNOWN not in self.exactly(ends, ties=False)
+        # The model may jump, so the labels must be the same on a small box around each input.
+        value, error = near(ends)
+        error = np.where(self.law.continuous | self.law.moving, gamma(0) * np.abs(value) + TINY, error)
+        outputs = points.evaluate(self.graph, Near(value, error))
+        return UNKNOWN not in self._labels(outputs.lower, outputs.upper, ties=False)
 
-    def _wanted(self, lower: Array, upper: Array, roots: Array) -> Array:
+    def wanted(self, lower: Array, upper: Array, roots: Array) -> Array:
         """Returns the label that each box must have throughout to be safe: its data row's if any, else its centre's.
 
         The centre's label suffices because two safe boxes that touch share a point, and so have the same label.
@@ -103,18 +123,23 @@ class Labels(Property):
             outputs = self.graph(centres(lower, upper))
             return self._labels(outputs, outputs, ties=True)
         distinct, places = np.unique(roots, return_inverse=True)
-        labels = self._enclosed(rows := self.law.rows[distinct])
+        labels = self.enclosed(rows := self.law.rows[distinct])
         if (labels == UNKNOWN).any():
-            labels[labels == UNKNOWN] = self._exactly(rational(rows[labels == UNKNOWN]))
+            labels[labels == UNKNOWN] = self.exactly(rational(rows[labels == UNKNOWN]))
         return labels[places]
 
-    def _enclosed(self, at: Array, *, ties: bool = True) -> Array:
+    def guessed(self, at: Array) -> Array:
+        """Returns a label for each point, ignoring rounding."""
+        outputs = np.nan_to_num(self.graph(at))
+        return self._labels(outputs, outputs, ties=True).clip(min=0)
+
+    def enclosed(self, at: Array, *, ties: bool = True) -> Array:
         outputs = points.evaluate(self.graph, near(at))
         return self._labels(outputs.lower, outputs.upper, ties=ties)
 
-    def _exactly(self, at: Array, *, ties: bool = True) -> Array:
+    def exactly(self, at: Array, *, ties: bool = True) -> Array:
         if self.rational is None:
-            return self._enclosed(at, ties=ties)
+            return self.enclosed(at, ties=ties)
         outputs = exact.evaluate(self.rational, at)
         return self._labels(outputs, outputs, ties=ties)
 
@@ -131,16 +156,19 @@ class Labels(Property):
         beaten = (upper < top) | (places == best) | (ties & (places > best) & (upper <= top))
         return np.where(beaten.all(axis=1), best[:, 0], UNKNOWN)
 
-    def _other_than(self, label: int) -> Clauses:
-        """Returns the set of outputs that get any label other than this one."""
+    def other_than(self, label: int, start: int = 0) -> list[Clause]:
+        """Returns the outputs that get any label other than this one. In a product they begin at entry `start`."""
         if self._threshold is not None:
-            (low, high), y, one = self._threshold, Variable("Y", 0), Fraction(1)
+            (low, high), y, one = self._threshold, Variable("Y", start), Fraction(1)
             rows = [Inequality({y: one}, high, False, 0) if label else Inequality({y: -one}, -low, True, 0)]
         else:
-            sign, own = Fraction(self._sign), Variable("Y", label)
+            sign, own = Fraction(self._sign), Variable("Y", start + label)
             rivals = (rival for rival in range(self.graph.output_size) if rival != label)
-            rows = [Inequality({own: sign, Variable("Y", n): -sign}, 0 * sign, n > label, 0) for n in rivals]
-        return Clauses([Clause({}, (row,)) for row in rows], self.graph)
+            rows = [
+                Inequality({own: sign, Variable("Y", start + n): -sign}, 0 * sign, n > label, 0)
+                for n in rivals
+            ]
+        return [Clause({}, (row,)) for row in rows]
 
 
 def _before(function: str, value: Fraction) -> tuple[Fraction, Fraction]:

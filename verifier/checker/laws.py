@@ -4,18 +4,22 @@ A pair is two independent inputs, conditioned on being close. A distribution of 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.random import Generator
 
 from frontends.ir import Array
+from frontends.stopping import checkpoint
 from verifier.checker import norms
-from verifier.checker.outcomes import Poll, UndecidedError
-from verifier.checker.rounding import above, length, rational, sum_above
+from verifier.checker.outcomes import Poll, StoppedError, UndecidedError
+from verifier.checker.rounding import TINY, above, gamma, length, rational, sum_above
 
-_PLAIN_TRIES = 8
+_PLAIN_TRIES, _NEAREST_ROWS = 8, 64
+_PILOT, _PILOT_NUMBERS = 4096, 1 << 22
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,64 @@ class Law:
         reach = closeness.delta * self.scales
         self.reach = np.where(self.moving & (closeness.units != 1), np.nextafter(reach, np.inf), reach)
         """For each input, an upper bound on how far it can differ within a close pair."""
+        self.even = np.zeros(len(self.moving), bool)
+        """The inputs that are known to be uniform within any box, whatever the others are."""
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the input is always one of the `rows`."""
+        return self.rows is not None and not self.moving.any()
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether single inputs are drawn, and `least_masses` is implemented."""
+        return self.has_cells and not self.closeness.delta
+
+    @cached_property
+    def pilot(self) -> Array:
+        """Some typical inputs, which are the same on every check. Around data they are rows."""
+        count, rng = min(_PILOT, 16 + _PILOT_NUMBERS // len(self.moving)), np.random.default_rng(0)
+        if self.rows is not None:
+            return self.rows[rng.integers(len(self.rows), size=count)]
+        try:
+            return self.draw(np.arange(len(self.lower)), count, rng, checkpoint)[0]
+        except StoppedError:
+            raise
+        except UndecidedError:
+            low, high = self.lower[0], self.upper[0]
+            start = np.where(np.isfinite(low), low, np.minimum(high, 2) - 4)
+            return start + np.where(np.isfinite(high), high - start, 4) * rng.random((count, len(low)))
+
+    @cached_property
+    def extent(self) -> tuple[Array, Array]:
+        """The smallest box around the support, with each infinite end moved to a little beyond the `pilot`."""
+        low, high = self.lower.min(axis=0), self.upper.max(axis=0)
+        if np.isfinite([low, high]).all():
+            return low, high
+        least, most = self.pilot.min(axis=0), self.pilot.max(axis=0)
+        beyond = (most - least) / 4
+        return np.where(np.isfinite(low), low, least - beyond), np.where(
+            np.isfinite(high), high, most + beyond
+        )
+
+    def values(self, axis: int) -> Array | None:
+        """Lists all the values that an input takes, or that the data rows have for it. None if that is not possible."""
+        return None if self.rows is None else np.unique(self.rows[:, axis])
+
+    def either_side(self, axis: int, levels: Array) -> tuple[Array, Array]:
+        """Returns where the lower part of a box that is cut at each level may end, and where the upper may start.
+
+        No input lies between those, and no pair has an end on each side. They differ only on a discrete input.
+        """
+        return levels, levels
+
+    def snapped(self, points: Array) -> Array:
+        """Moves each discrete input, which must be within its range, down to one of its values."""
+        return points
+
+    def misses(self, lower: Array, upper: Array, roots: Array) -> Array:
+        """Marks the boxes that lie in a corner of their root, where no input is drawn."""
+        return np.zeros(len(lower), bool)
 
     def mass_of_roots(self, roots: Array) -> float:
         """The support is a list of boxes. Returns the total probability of those with the indices `roots`."""
@@ -59,6 +121,10 @@ class Law:
         """Returns, for each box, an upper bound on the probability that a pair's midpoint lies in it."""
         raise NotImplementedError
 
+    def least_masses(self, lower: Array, upper: Array) -> Array:
+        """Returns, for each box, a lower bound on the probability that a single input lies in it."""
+        raise NotImplementedError
+
     def draw_in(self, lower: Array, upper: Array, rng: Generator, poll: Poll) -> tuple[Array, Array, Array]:
         """Draws a pair with its midpoint in each box. Returns x, x' and a weight, at most the box's bound in `masses`.
 
@@ -69,6 +135,10 @@ class Law:
     def admits(self, x: Array, x_prime: Array) -> bool:
         """Whether a close, rational pair is in the support, so that the pairs around it have positive probability."""
         raise UndecidedError(f"The checker cannot tell which inputs are {self.words}.")
+
+    def gives(self, point: Array) -> bool:
+        """Whether a rational input is the second of some pair in the support."""
+        return self.admits(point, point)
 
     def is_blurred(self, x: Array, x_prime: Array) -> Array:
         """Returns which sampled pairs have inputs so near each other that float64 rounding distorts them.
@@ -144,7 +214,7 @@ class Around(Law):
 
     def __init__(self, rows: Array, low: Array, high: Array, closeness: Closeness, words: str) -> None:
         super().__init__(low, high, closeness, words)
-        self.rows, self.bounds = rows, (low, high)
+        self.rows, self.bounds, self.continuous = rows, (low, high), self.moving
         self.lower = np.maximum(-sum_above(-rows, self.reach), low)
         self.upper = np.minimum(sum_above(rows, self.reach), high)
 
@@ -174,6 +244,24 @@ class Around(Law):
                 *room, power=int(self.closeness.norm), rng=rng, poll=poll
             )
         return x, x_prime.clip(lower, upper)
+
+    def misses(self, lower: Array, upper: Array, roots: Array) -> Array:
+        rows, closeness = self.rows[roots], self.closeness
+        gaps = length((rows.clip(lower, upper) - rows) / closeness.units, closeness.norm)
+        return gaps > above(np.array(closeness.delta * self.stretch), lower.shape[1])
+
+    def gives(self, point: Array) -> bool:
+        near = point.astype(float)
+        rows = np.unique(self.rows[((self.lower <= near) & (near <= self.upper)).all(axis=1)], axis=0)
+        order = np.argsort(length((rows - near) / self.closeness.units, self.closeness.norm))
+        for row in map(rational, rows[order[:_NEAREST_ROWS]]):
+            checkpoint()
+            with suppress(UndecidedError):
+                if self.is_close(row, point) and self.admits(row, point):
+                    return True
+        if len(rows) and self.stretch > 1:
+            raise UndecidedError("The checker finds no row whose noise gives the counterexample.")
+        return False
 
     def admits(self, x: Array, x_prime: Array) -> bool:
         same = np.flatnonzero((self.rows == x.astype(float)).all(axis=1))
@@ -229,6 +317,14 @@ class Uniform(Separable):
 
     On an axis of width w, given d = x' - x, the pair's midpoint is uniform on the central interval of length w - |d|.
     """
+
+    def __init__(self, lower: Array, upper: Array, closeness: Closeness, words: str) -> None:
+        super().__init__(lower, upper, closeness, words)
+        self.even = self.continuous
+
+    def least_masses(self, lower: Array, upper: Array) -> Array:
+        shares = ((upper - lower) / (self.upper - self.lower))[:, self.continuous]
+        return np.fmax(shares.prod(axis=1) * (1 - gamma(4 * lower.shape[1])) - TINY, 0.0)
 
     def masses(self, lower: Array, upper: Array) -> Array:
         width = self.upper - self.lower

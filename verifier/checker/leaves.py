@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Hinge, Node, Product, Scale, Smooth, Staircase
+from frontends.ir import Affine, Array, Forest, Hinge, Node, Product, Scale, Smooth, Staircase
 from verifier.checker import intervals
 from verifier.checker.boxes import centres
 from verifier.checker.graphs import without_softmax
@@ -46,8 +46,11 @@ class Root:
         self.is_finite = all(np.isfinite(ends).all() for ends in self.bounds.ranges)
         """Whether every value is bounded, and so defined. If not, an input may be on neither side of a cut."""
         self.layers = {
-            v: step for v, step in enumerate(graph.steps, 1) if not isinstance(step.node, Affine | Scale)
+            v: step
+            for v, step in enumerate(graph.steps, 1)
+            if not isinstance(step.node, Affine | Scale | Forest)
         }
+        """The steps whose arguments can be cut. Trees keep the bounds that they have on the whole box."""
         self.first_neurons = np.cumsum([0, *(step.node.size for step in self.layers.values())])
         self.arguments = [(v, source) for v, step in self.layers.items() for source in step.sources]
         """Each nonlinear value with each value that it reads, and at the end the inequalities' left sides."""

@@ -11,6 +11,7 @@ from scipy import sparse
 from frontends.ir import (
     Affine,
     Array,
+    Forest,
     Graph,
     Hinge,
     Maximum,
@@ -66,7 +67,7 @@ def _fields(graph: Graph) -> dict[Node, tuple[Array, Array]]:
         return node(1.0 * left, np.ones(right.shape)) + node(np.ones(left.shape), 1.0 * right) > 0
 
     rules: dict[type, Any] = dict.fromkeys((Scale, Hinge, Smooth, Staircase), lambda _, source: source)
-    rules[Product] = product
+    rules |= {Product: product, Forest: lambda node, source: node.spread(source) > 0}
     rules |= {Affine: affine, Maximum: Maximum.__call__, Softmax: lambda _, source: np.ones_like(source)}
     _, *values = graph.values(pixels == np.unique(pixels)[:, None], rules)
     found = {}

@@ -16,26 +16,44 @@ from frontends.stopping import in_pieces
 from verifier.checker.laws import Closeness, Law, collected
 from verifier.checker.norms import size
 from verifier.checker.outcomes import Poll, UndecidedError
-from verifier.checker.rounding import length, rational
+from verifier.checker.rounding import TINY, above, gamma, length, rational
 
-_BINS = 4096
+_BINS, _MOST_VALUES = 4096, 1 << 18
+_ACCURATE = {
+    *("bernoulli", "binom", "categorical", "geom", "poisson", "randint"),
+    *("beta", "expon", "gamma", "laplace", "logistic", "lognorm", "norm", "triang", "uniform", "weibull_min"),
+}
+"""With shape parameters from 1 / _MILD to _MILD, these families' cdfs are within a share _ERROR, or within _FLOOR."""
+_MILD, _ERROR, _FLOOR = 1e4, 1e-9, 1e-15
+_LARGEST_WHOLE = 2.0**40
 _WIDEST_TIE = 1 + 2.0**-16
 """Discrete values that are not integers are rounded, so a distance of up to this times delta may count as close."""
 
 
 def is_known(record: Mapping[str, Any]) -> bool:
-    """Whether the record fully describes its distribution: it is a constant, or names a scipy.stats family."""
+    """Whether the record fully describes its distribution: a constant, categories, or a scipy.stats family."""
     family = getattr(stats, record.get("law", ""), None)
-    return "constant" in record or isinstance(family, stats.rv_continuous | stats.rv_discrete)
+    is_listed = "constant" in record or record.get("law") == "categorical"
+    return is_listed or isinstance(family, stats.rv_continuous | stats.rv_discrete)
 
 
 class Marginal:
-    """One input's distribution, truncated to bounds. A discrete one draws integers, to which callers add `offset`."""
+    """One input's distribution, truncated to bounds. A discrete one draws integers, which stand for their `value`."""
 
     def __init__(self, record: Mapping[str, Any], low: float, high: float) -> None:
         if "constant" in record:
             record = {"law": "randint", "low": 0, "high": 1, "loc": record["constant"]}
-        family = getattr(stats, record["law"])
+        self.table: Array | None = None
+        """For categories, the value that each integer stands for. Otherwise that is the integer plus `offset`."""
+        if record["law"] == "categorical":
+            self.table, shares = _categories(record, low, high)
+            family, record = (
+                stats.rv_discrete(values=(np.arange(len(shares)), shares)),
+                {"law": "categorical"},
+            )
+            low, high = 0, len(shares) - 1
+        else:
+            family = getattr(stats, record["law"])
         given = {name: float(value) for name, value in record.items() if name != "law"}
         self.discrete = isinstance(family, stats.rv_discrete)
         self.offset = given.pop("loc", 0.0) if self.discrete else 0.0
@@ -45,8 +63,59 @@ class Marginal:
         self._law = law = family(**given)
         self._cdf, self._sf, self._ppf, self._isf = map(in_pieces, (law.cdf, law.sf, law.ppf, law.isf))
         self.low, self.high = max(low, self._law.support()[0]), min(high, self._law.support()[1])
-        if not self._window(np.array(self.low), np.array(self.high))[1] > 0:
+        self._total = float(self._window(np.array(self.low), np.array(self.high))[1])
+        if not self._total > 0:
             raise ValueError(f"{record['law']} has no mass within its bounds")
+        self._shift, self.is_even = abs(given.get("loc", 0.0)), record["law"] == "uniform"
+        shapes = [abs(value) for name, value in given.items() if name not in ("loc", "scale", "low", "high")]
+        is_mild = all(not each or 1 / _MILD <= each <= _MILD for each in shapes)
+        wholes = np.abs([self.offset, self.low, self.high])
+        self.is_lattice = self.discrete and bool(((wholes < _LARGEST_WHOLE) | np.isinf(wholes)).all())
+        """Whether it is discrete, with values that float64 keeps apart."""
+        self.is_accurate = record["law"] in _ACCURATE and is_mild and self._total > 1e-3
+        self.is_accurate &= self.is_lattice or not self.discrete
+
+    @property
+    def gap(self) -> float:
+        """The least distance between two values of a discrete input."""
+        return 1.0 if self.table is None else float(np.diff(self.table).min(initial=np.inf))
+
+    def value(self, drawn: Array) -> Array:
+        return drawn + self.offset if self.table is None else self.table.take(drawn.astype(int), mode="clip")
+
+    def place(self, values: Array) -> Array:
+        """Returns what is drawn for each value. Between two discrete values, that is the lower one's integer."""
+        if self.table is not None:
+            return np.searchsorted(self.table, values, "right") - 1.0
+        nearest = np.rint(values - self.offset)
+        return nearest - (self.value(nearest) > values) if self.discrete else values
+
+    def values(self) -> Array | None:
+        if not (self.is_lattice and self.high - self.low < _MOST_VALUES):
+            return None
+        places = np.arange(self.low, self.high + 1)
+        return self.value(places[self._law.pmf(places) > 0])
+
+    def masses(self, lower: Array, upper: Array) -> Array:
+        """Returns a lower bound, an estimate and an upper bound for the probability of each closed interval.
+
+        The ends of a discrete input's interval must be among its values.
+        """
+        (lower, upper), inverse = np.unique(
+            [self.place(lower), self.place(upper)], axis=1, return_inverse=True
+        )
+        # SciPy rounds as it shifts and scales an end, which is as if the end had moved a few floats.
+        low, high = (
+            gamma(0) * (np.nan_to_num(np.abs(end), posinf=0) + self._shift) * (not self.discrete)
+            for end in (lower, upper)
+        )
+        ways = np.array([[1], [0], [-1]])
+        start, mass = self._window(lower + ways * low, upper - ways * high)
+        error = 4 * (_ERROR * (np.abs(start[2]) + mass[2]) + _FLOOR + self.discrete * _ERROR) / self._total
+        return np.asarray((mass / self._total - ways * error).clip(0, 1)[:, inverse.ravel()])
+
+    def draw_in(self, lower: Array, upper: Array, rng: Generator) -> Array:
+        return self.value(self._within(self.place(lower), self.place(upper), rng.random(len(lower))))
 
     def single(self, shares: Array) -> Array:
         return self._within(np.array(self.low), np.array(self.high), shares)
@@ -71,9 +140,9 @@ class Marginal:
         return collected(count, poll, some)
 
     def has(self, value: float) -> bool:
-        at = round(value - self.offset) if self.discrete else value
+        at = self.place(np.array(value))
         dense = (self._law.pmf if self.discrete else self._law.pdf)(at) > 0
-        return bool(self.low <= at <= self.high and at + self.offset == value and dense)
+        return bool(self.low <= at <= self.high and self.value(at) == value and dense)
 
     @cached_property
     def _edges(self) -> Array:
@@ -94,18 +163,71 @@ class Marginal:
         return inside
 
 
+def _categories(record: Mapping[str, Any], low: float, high: float) -> tuple[Array, Array]:
+    """Returns the values within the bounds that have a share, and their probabilities."""
+    values, shares = np.array([record["values"], record["shares"]], float).reshape(2, -1)
+    is_kept = (shares > 0) & (low <= values) & (values <= high)
+    is_sound = (np.diff(values) > 0).all() and (np.abs(values) <= 1e300).all() and is_kept.any()
+    if not (is_sound and (shares >= 0).all() and abs(shares.sum() - 1) < 1e-6):
+        raise ValueError("the values of a categorical input do not rise, or their shares do not add up to 1")
+    return values[is_kept], shares[is_kept] / shares[is_kept].sum()
+
+
 class Independent(Law):
     """Independent inputs. Each input's two values are drawn separately, and pairs over delta apart are rejected."""
 
     stretch = 1 + 2.0**-44  # for the rounding of delta, the units and the norm
 
-    def __init__(self, marginals: list[Marginal], closeness: Closeness, words: str) -> None:
+    def __init__(
+        self, marginals: list[Marginal], closeness: Closeness, words: str, *, by_values: bool
+    ) -> None:
+        """With `by_values`, a box is cut between two values of a discrete input that is equal within a pair."""
         self._marginals, self._offsets = marginals, np.array([each.offset for each in marginals])
         self._discrete = np.array([each.discrete for each in marginals])
-        stuck = self._discrete & (closeness.delta * closeness.units * _WIDEST_TIE < 1)
-        low, high = np.array([(each.low, each.high) for each in marginals], float).T + self._offsets
+        stuck = self._discrete & (
+            closeness.delta * closeness.units * _WIDEST_TIE < [each.gap for each in marginals]
+        )
+        low, high = np.array([each.value(np.array([each.low, each.high], float)) for each in marginals]).T
         super().__init__(low, high, replace(closeness, fixed=closeness.fixed | stuck), words)
         self.continuous = self.continuous & ~self._discrete
+        if any(each.table is not None and moves for each, moves in zip(marginals, self.moving, strict=True)):
+            raise UndecidedError("The checker has no pairs in which a categorical input differs.")
+        self._stepped = np.array([each.is_lattice for each in marginals]) & ~self.moving & by_values
+        self.has_cells = by_values and not closeness.delta and all(each.is_accurate for each in marginals)
+        self.even = np.array([each.is_even for each in marginals])
+
+    def values(self, axis: int) -> Array | None:
+        return self._marginals[axis].values()
+
+    def either_side(self, axis: int, levels: Array) -> tuple[Array, Array]:
+        if not self._stepped[axis]:
+            return levels, levels
+        places = (marginal := self._marginals[axis]).place(levels)
+        return marginal.value(places), marginal.value(places + 1)
+
+    def snapped(self, points: Array) -> Array:
+        return self._valued(
+            np.column_stack([m.place(each) for m, each in zip(self._marginals, points.T, strict=True)])
+        )
+
+    def masses(self, lower: Array, upper: Array) -> Array:
+        return above(self._masses(lower, upper)[2], 4 * lower.shape[1])
+
+    def least_masses(self, lower: Array, upper: Array) -> Array:
+        return np.fmax(self._masses(lower, upper)[0] * (1 - gamma(4 * lower.shape[1])) - TINY, 0.0)
+
+    def draw_in(self, lower: Array, upper: Array, rng: Generator, poll: Poll) -> tuple[Array, Array, Array]:
+        x = np.column_stack(
+            [m.draw_in(*ends, rng) for m, *ends in zip(self._marginals, lower.T, upper.T, strict=True)]
+        )
+        return x, x, self._masses(lower, upper)[1]
+
+    def _masses(self, lower: Array, upper: Array) -> Array:
+        sides = zip(self._marginals, lower.T, upper.T, strict=True)
+        return np.asarray(np.prod([marginal.masses(low, high) for marginal, low, high in sides], axis=0))
+
+    def _valued(self, drawn: Array) -> Array:
+        return np.stack([each.value(drawn[..., axis]) for axis, each in enumerate(self._marginals)], axis=-1)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
         closeness, reaches = self.closeness, self.reach * np.where(self._discrete, _WIDEST_TIE, 1)
@@ -123,9 +245,9 @@ class Independent(Law):
             return pairs.compress(close, axis=0)
 
         if not closeness.delta:
-            x = np.column_stack([each.single(rng.random(count)) for each in self._marginals]) + self._offsets
+            x = self._valued(np.column_stack([each.single(rng.random(count)) for each in self._marginals]))
             return x, x
-        pairs = collected(count, poll, some) + self._offsets
+        pairs = self._valued(collected(count, poll, some))
         return pairs[:, 0], pairs[:, 1]
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
@@ -140,7 +262,7 @@ class Independent(Law):
 
     def _steps(self, x: Array, x_prime: Array) -> Array:
         """Returns x' - x. Discrete inputs differ by integers, so their entries are rounded to remove float error."""
-        each = zip(x_prime - x, self._discrete, strict=True)
+        each = zip(x_prime - x, self._discrete & self.moving, strict=True)
         return np.array([round(step) if whole else step for step, whole in each], object)
 
     def _leaves_room(self, steps: Array) -> bool:

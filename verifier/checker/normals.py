@@ -9,7 +9,7 @@ from scipy.special import erf, erfinv, ndtr, ndtri
 from frontends.ir import Array
 from verifier.checker.laws import Closeness, Law, Separable, collected
 from verifier.checker.outcomes import Poll
-from verifier.checker.rounding import above
+from verifier.checker.rounding import TINY, above, gamma
 
 _TAIL_ERROR = 1e-11
 """The relative error allowed for `ndtr` and its argument. At 40 standard deviations, each is about 1e-13."""
@@ -30,6 +30,11 @@ class Normal(Separable):
     def masses(self, lower: Array, upper: Array) -> Array:
         first, last, _ = self._tails(lower, upper)
         return above(above(last - first + _TAIL_ERROR * last).prod(axis=1), lower.shape[1])
+
+    def least_masses(self, lower: Array, upper: Array) -> Array:
+        first, last, _ = self._tails(lower, upper)
+        sides = (last - first - _TAIL_ERROR * last).clip(min=0)
+        return np.fmax(sides.prod(axis=1) * (1 - gamma(2 * lower.shape[1])) - TINY, 0.0)
 
     def _tails(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
         """Returns a pair midpoint's cdf at each interval's ends, and a sign: -1 if the interval was mirrored first."""

@@ -2,8 +2,12 @@
 
 The tree is stored breadth-first: an inner node as the axis on which it is halved, and a leaf as its kind. Any list that
 decodes with nothing missing or left over thus gives closed boxes that cover the support and share only faces.
+
+A box that has *marks* on the axis, such as the thresholds of trees, is cut at the middle one of those. The halves of a
+discrete input shrink to the values that they hold, and then share nothing.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +21,9 @@ OPEN, BOUNDED, SOLVED, BRANCHED = -1, -2, -3, -4
 """The kinds of leaf box: unproved and so sampled, or proved safe by linear bounds, exact cases or splits of neurons."""
 
 MOST_COORDINATES = 1 << 25
+
+Marks = Mapping[int, Array]
+"""For some axes, rising places at which to cut. Any places give a partition, so they need no trust."""
 
 
 class Pieces(NamedTuple):
@@ -48,10 +55,17 @@ class Pieces(NamedTuple):
     def can_cut(self) -> Array:
         return (self.lower < (cuts := self.cuts())) & (cuts < self.upper)
 
-    def halves(self, axes: Array) -> "Pieces":
+    def halves(self, axes: Array, law: Law, marks: Marks | None = None) -> "Pieces":
         """Halves each box on its entry of `axes`. The two halves of a box are consecutive in the result."""
         places, both = np.arange(self.size), self.take(np.arange(self.size).repeat(2))
-        both.upper[2 * places, axes] = both.lower[2 * places + 1, axes] = self.cuts()[places, axes]
+        middles = self.cuts()[places, axes]
+        for axis in np.unique(axes).tolist():
+            some, levels = places[axes == axis], middles[axes == axis]
+            if len(own := (marks or {}).get(axis, places[:0])):
+                first = np.searchsorted(own, self.lower[some, axis], "right")
+                last = np.searchsorted(own, self.upper[some, axis], "left")
+                levels = np.where(first < last, own.take((first + last) // 2, mode="clip"), levels)
+            both.upper[2 * some, axis], both.lower[2 * some + 1, axis] = law.either_side(axis, levels)
         return both
 
     def hulls(self, law: Law) -> "Pieces":
@@ -61,11 +75,15 @@ class Pieces(NamedTuple):
         return Pieces(np.maximum(lower, law.lower), np.minimum(upper, law.upper), self.root)
 
 
-def decoded(nodes: Array, law: Law, poll: Poll) -> tuple[Pieces, Array]:
+def decoded(nodes: Array, law: Law, marks: Marks, poll: Poll) -> tuple[Pieces, Array]:
     """Rebuilds a partition's leaf boxes and their kinds from its `nodes`. Raises RefusedError on a gap or overlap."""
     level, found, kinds, used = Pieces.roots(law), [], [], 0
     if (len(nodes) - level.size) * len(law.moving) > MOST_COORDINATES:
         raise RefusedError(f"its partition has more than the limit of {MOST_COORDINATES:,} coordinates")
+    if not all(
+        own.ndim == 1 and np.isfinite(own).all() and (np.diff(own) > 0).all() for own in marks.values()
+    ):
+        raise RefusedError("the places at which it cuts an input do not rise")
     while level.size:
         poll()
         codes, used = nodes[used : used + level.size], used + level.size
@@ -78,7 +96,7 @@ def decoded(nodes: Array, law: Law, poll: Poll) -> tuple[Pieces, Array]:
         level, axes = level.take(codes >= 0), codes[codes >= 0]
         if not level.can_cut()[np.arange(level.size), axes].all():
             raise RefusedError("two of its pieces overlap: it halves a side that has no width")
-        level = level.halves(axes)
+        level = level.halves(axes, law, marks)
     if used < len(nodes):
         raise RefusedError("its pieces overlap: the support is covered before the last of them")
     return Pieces.joined(found), np.concatenate(kinds)

@@ -5,8 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Affine, Array, Graph, Hinge, Maximum, Product, Scale, Smooth, Softmax, Staircase
+from frontends.ir import (
+    Affine,
+    Array,
+    Forest,
+    Graph,
+    Hinge,
+    Maximum,
+    Product,
+    Scale,
+    Smooth,
+    Softmax,
+    Staircase,
+)
 from frontends.ir.smooth import ALLOWANCE
+from verifier.checker import forests
 from verifier.checker.graphs import as_affine
 from verifier.checker.rounding import TINY, above, gamma
 
@@ -29,6 +42,12 @@ class Near(NamedTuple):
     def upper(self) -> Array:
         bound: Array = np.nextafter(self.value + self.error, np.inf)
         return bound
+
+    @property
+    def ends(self) -> Ends:
+        """The lower and upper bounds, which are the value itself where it has no error."""
+        is_exact = self.error == 0
+        return np.where(is_exact, self.value, self.lower), np.where(is_exact, self.value, self.upper)
 
 
 def evaluate(graph: Graph, points: Near) -> Near:
@@ -90,6 +109,20 @@ def affine(node: Affine, *sources: Near) -> Near:
     return Near(node(*(source.value for source in sources)), share * above(sizes, node.fan_in))
 
 
+def _affine_or_copy(node: Affine, *sources: Near) -> Near:
+    """A copy adds no error. That matters where a whole number meets a tree's threshold that equals it."""
+    found = affine(node, *sources)
+    found.error[:, node.constants] = 0
+    for (outputs, entries, _), source in zip(node.copies, sources, strict=False):
+        found.error[:, outputs] = source.error[:, entries]
+    return Near(found.value, np.where(np.isfinite(found.value), found.error, np.nan))
+
+
+def _forest(node: Forest, source: Near) -> Near:
+    least, most, _ = forests.reached(node, *source.ends)
+    return Near(least, (most - least) * (1 + gamma(0)))
+
+
 def _hinge(node: Hinge, source: Near) -> Near:
     """Evaluates a ReLU-like node. The input's error is multiplied by the steepest slope within that error's range."""
     if node.is_relu:
@@ -101,8 +134,7 @@ def _hinge(node: Hinge, source: Near) -> Near:
 
 
 def _curve(node: Smooth | Staircase, source: Near) -> Near:
-    ends = (np.where(source.error == 0, source.value, end) for end in (source.lower, source.upper))
-    (least, most), value = value_range(node, *ends), node(source.value)
+    (least, most), value = value_range(node, *source.ends), node(source.value)
     return Near(value, np.maximum(most - value, value - least) * (1 + gamma(0)))
 
 
@@ -114,7 +146,7 @@ def _product(node: Product, left: Near, right: Near) -> Near:
 
 
 _RULES: dict[type, Callable[..., Near]] = {
-    Affine: affine,
+    Affine: _affine_or_copy,
     Scale: lambda node, source: affine(as_affine(node), source),
     Hinge: _hinge,
     Maximum: lambda node, source: Near(node(source.value), node(source.error)),
@@ -122,4 +154,5 @@ _RULES: dict[type, Callable[..., Near]] = {
     Staircase: _curve,
     Product: _product,
     Softmax: softmax,
+    Forest: _forest,
 }

@@ -21,6 +21,7 @@ from verifier.checker.points import Near
 from verifier.checker.regions import Ball
 from verifier.checker.rounding import TINY, above, gamma, length, rational
 from verifier.checker.substitution import Inputs, Substitution
+from verifier.checker.twins import Twins, twins_in
 
 
 class Bounded(NamedTuple):
@@ -29,6 +30,17 @@ class Bounded(NamedTuple):
     safe: Array
     unstable: Array
     influence: Array
+    shares: Array
+    """For each box, a lower and an upper bound on the share of its probability that violates."""
+
+    @classmethod
+    def plain(cls, safe: Array, unstable: Array, influence: Array) -> "Bounded":
+        return cls(safe, unstable, influence, np.tile([0.0, 1.0], (len(safe), 1)))
+
+    @classmethod
+    def none(cls, lower: Array) -> "Bounded":
+        """Returns the result of proving nothing about a batch of boxes."""
+        return cls.plain(np.zeros(len(lower), bool), np.zeros(len(lower), int), np.zeros(lower.shape))
 
 
 class Target(NamedTuple):
@@ -49,6 +61,18 @@ class Property(ABC):
     """Whether a box is safe once the interiors of its linear regions are, so that their faces need no check."""
     needs_shortest = False
     """Whether `is_safe_on` uses `shortest`, so that a tail bound must spend a share of its probability on that."""
+    has_cases = True
+    """Whether `obligations` can show a box to be safe."""
+    has_tails = True
+    """Whether `is_safe_on` can show a set to be safe."""
+    has_shares = False
+    """Whether `bound` tells how much of a box violates."""
+    of_inputs = False
+    """Whether x' alone decides if a pair violates. Its counterexample is then an input and a partner that shows it."""
+    runs = 1
+    """About how many evaluations of the model it takes to judge one input."""
+    incomplete: str | None = None
+    """If the checker finds only some of the violations, a sentence that says why."""
 
     def __init__(self, graph: Graph, law: Law) -> None:
         self.graph, self.law = graph, law
@@ -57,19 +81,24 @@ class Property(ABC):
     def rational(self) -> Graph | None:
         return exact.rational_graph(self.graph)
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the model's structure shows that nothing in the support violates, with no need of a partition."""
+        return False
+
     @abstractmethod
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded: ...
 
-    @abstractmethod
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
         """Whether no pair violates within the convex set on which the bounds of `inputs` hold.
 
         Around data, x is row number `root`, and only x' is in the set, at least `shortest` away from x.
         """
+        return False
 
-    @abstractmethod
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         """Returns the polyhedra that a linear region must not meet to be safe. `outputs` is the model's affine map."""
+        return [[]]
 
     @abstractmethod
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
@@ -78,6 +107,10 @@ class Property(ABC):
     @abstractmethod
     def violates(self, x: Array, x_prime: Array) -> bool | None:
         """Whether one rational pair violates: exactly if possible, else with bounds on rounding. None if in doubt."""
+
+    def is_shown_by(self, point: Array, partner: Array) -> bool | None:
+        """Whether a rational input violates a property `of_inputs`. `partner` may hint at what to compare it with."""
+        return self.violates(point, point)
 
     def target(self, lower: Array, upper: Array, root: int) -> Target | None:
         """Returns what a box within this root must miss, or None if its safety is no matter of single inputs."""
@@ -91,8 +124,17 @@ class Property(ABC):
 def near(values: Array) -> Near:
     """Converts floats or rationals to floats with a bound on the error of that conversion."""
     floats = values.astype(float)
-    error = gamma(0) * np.abs(floats) + TINY if values.dtype == object else np.zeros(values.shape)
-    return Near(floats, error)
+    if values.dtype != object:
+        return Near(floats, np.zeros(values.shape))
+    return Near(floats, (gamma(0) * np.abs(floats) + TINY) * (values != floats))
+
+
+def ball_around(law: Law, root: int) -> Ball | None:
+    """Returns the inputs near a data row, if they are fewer than those of its box."""
+    radius, norm = float(above(np.array(law.closeness.delta * law.stretch))), law.closeness.norm
+    if law.rows is None or norm == "inf" or not np.isfinite(radius):
+        return None
+    return Ball(law.rows[root], law.closeness.units, radius, norm)
 
 
 class Lipschitz(Property):
@@ -109,11 +151,12 @@ class Lipschitz(Property):
         scaled = graph.then(Scale(np.ones(graph.output_size), output_units))
         super().__init__(graph if (output_units == 1).all() else scaled, law)
         self.k, self._norm, self.needs_shortest = k, law.closeness.norm, law.rows is not None
+        self.has_cases = graph.is_piecewise_linear  # trees are not continuous
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
         boxes = Boxes(lower, upper, self.law.scales, self._norm)
         gain = norms.gain_above(*boxes.changes(boxes.run(self.graph)), self._norm)
-        return Bounded(gain <= self.k, boxes.unstable, boxes.influence)
+        return Bounded.plain(gain <= self.k, boxes.unstable, boxes.influence)
 
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
         if self.law.rows is not None:
@@ -158,12 +201,18 @@ class Lipschitz(Property):
 class Unsafe(Property):
     """A VNN-LIB property, violated by any input in one of `clauses`. `measured` rounds their input bounds to floats."""
 
-    def __init__(self, graph: Graph, law: Law, clauses: Clauses, measured: bool) -> None:
+    def __init__(
+        self, graph: Graph, law: Law, clauses: Clauses, measured: bool, is_product: bool = False
+    ) -> None:
         super().__init__(graph, law)
-        self._set, self._exact_box = clauses, not measured
+        self._set, self._exact_box, self._is_product = clauses, not measured, is_product
+
+    @cached_property
+    def twins(self) -> Twins:
+        return twins_in(self.graph, self.law.pilot) if self._is_product else {}
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
-        return out_of_reach(self._set, lower, upper)
+        return out_of_reach(self._set, lower, upper, self.twins)
 
     def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
         return misses(self._set, inputs)
@@ -192,13 +241,13 @@ class Unsafe(Property):
         return self._set.must_hold(self._set.around(x, exact_box=self._exact_box), most) or None
 
 
-def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
+def out_of_reach(clauses: Clauses, lower: Array, upper: Array, twins: Twins | None = None) -> Bounded:
     """Tries to prove by linear bounds that no point of each box satisfies any of the clauses."""
     low, high = np.min([box[0] for box in clauses.boxes], 0), np.max([box[1] for box in clauses.boxes], 0)
     boxes = Boxes(lower.clip(low, high), upper.clip(low, high))
-    least, _, spans = boxes.range(boxes.run(clauses.graph))
+    least, _, spans = boxes.range(boxes.run(clauses.graph, twins=twins))
     influence = boxes.influence + np.nansum(spans / spans.sum(axis=(1, 2), keepdims=True), axis=2)
-    return Bounded(clauses.out_of_reach(lower, upper, least), boxes.unstable, influence)
+    return Bounded.plain(clauses.out_of_reach(lower, upper, least), boxes.unstable, influence)
 
 
 def misses(clauses: Clauses, inputs: Inputs) -> bool:

@@ -12,24 +12,28 @@ import numpy as np
 
 from frontends import vnnlib
 from frontends.data.pixels import ImageLayout
-from frontends.ir import Array, Maximum
+from frontends.data.source import Source
+from frontends.ir import Array, Graph, Maximum
 from frontends.network import Network
-from verifier.checker import marginals
+from frontends.product import Copy, product_of
+from verifier.checker import equivalence, fairness, marginals, monotone
 from verifier.checker.clauses import Clauses, OnRegions
-from verifier.checker.document import Record, attachment
-from verifier.checker.graphs import with_pools, without_maxima
+from verifier.checker.document import Record, attachment, specification
+from verifier.checker.graphs import fed, side_by_side, with_pools, without_maxima
 from verifier.checker.labels import Labels
 from verifier.checker.laws import Around, Closeness, Law, Uniform
 from verifier.checker.noises import Changed, Noisy
 from verifier.checker.normals import Mixture, Normal
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Lipschitz, Property, Unsafe
-from verifier.checker.runs import LabelsInFile, LipschitzInFile, UnsafeInFile, blank
+from verifier.checker.runs import InFile, LabelsInFile, LipschitzInFile, UnsafeInFile, blank
+from verifier.checker.trends import Trends
 
 _THRESHOLD = re.compile(r"threshold:\s*([+-]?[\d.]{1,201}([eE][+-]?\d{1,2})?)\s*", re.ASCII)
 _NOISES = {None: "", "normal": ", with normal noise", "shift": ", with a shift"}
 _NOISES |= {kind: f", with a change of {kind}" for kind in ("brightness", "contrast")}
 _MOST_SHOWN, _MOST_COMPONENTS = 8, 100
+_NORMS = ("inf", "2", "1")
 
 
 class Question(NamedTuple):
@@ -44,17 +48,19 @@ class Question(NamedTuple):
 class Reader:
     """Reads a certificate's question. A malformed one raises ValueError, KeyError or a similar built-in error."""
 
-    def __init__(self, document: Record, network: Network) -> None:
-        self._document, self._network, self._size = document, network, network.input_size
-        self._graph = blank(network) if network._graph is None else without_maxima(network._graph)
-        self.runs_as_shipped = network._runtime.is_exact_copy
-        stated = self._stated = document["question"]
-        if stated["property"] not in _KINDS:
-            raise ValueError(f"{stated['property']!r} is no property")
-        kind = self._kind = _KINDS[stated["property"]]
+    def __init__(self, document: Record, network: Network, other: Network | None = None) -> None:
+        self._document, stated = document, document["question"]
+        self._stated = stated
+        kind = self._kind = _KINDS[kind_of(stated)]
+        network = self._network = kind.network(self, network, other)
+        self._size, self.runs_as_shipped = network.input_size, network._runtime.is_exact_copy
+        if network._graph is None:
+            self._graph = blank(network)
+        else:
+            self._graph = side_by_side(self._copies) if network._copies else without_maxima(network._graph)
         self._eps = _number(stated["eps"], 0, 0 if kind.scope == "region" else 1)
         self._exhaustive = kind.scope != "pairs" and self._eps == 0
-        self._clauses = None if kind.clauses is None else kind.clauses(self)
+        self._clauses = self._unsafe if stated["property"] == "spec" else None
         self._closeness = self._measures()
         self.law = self._law(stated["distribution"])
         self.count = stated["rows"] if kind.scope == "rows" else 1
@@ -63,6 +69,8 @@ class Reader:
             raise ValueError("the rows of a local question are not among its data")
         if kind.scope == "region" and self.law.rows is not None:
             raise ValueError("a global question is not about rows")
+        if kind.scope == "inputs" and self._closeness.delta and self.law.rows is None:
+            raise ValueError("single inputs have a delta only around rows")
         if kind.scope != "inputs" and not self.law.moving.any():
             raise ValueError("no input can differ within a pair")
 
@@ -72,23 +80,59 @@ class Reader:
             reasons = "; ".join(self._network._unsupported)
             raise UndecidedError(f"The model is outside the IR ({reasons}), so nothing can be derived again.")
         law, readers = self._law_of(number), (self, *self._with_pools)
-        found = [self._kind.real(each._graph, law, *self._kind.parameters(each)) for each in readers]
+        found = [self._kind.real(each, law) for each in readers]
         return Question(found[0], self._eps, self._exhaustive, found[-1])
 
     def on_file(self, number: int) -> Question:
         """Returns the question of claim `number`, about the ONNX file as onnxruntime runs it."""
-        found = self._kind.in_file(self._network, self._law_of(number), *self._kind.parameters(self))
+        found = self._kind.in_file(self, self._law_of(number))
         return Question(found, self._eps, self._exhaustive, found)
 
     @cached_property
     def _with_pools(self) -> tuple["Reader", ...]:
         """A reader whose graph keeps the model's max pools, if it has any."""
         graph, other = self._network._graph, copy(self)
-        if graph is None or not any(isinstance(step.node, Maximum) for step in graph.steps):
+        if (
+            graph is None
+            or not self._kind.keeps_pools
+            or not any(isinstance(step.node, Maximum) for step in graph.steps)
+        ):
             return ()
         other._graph = with_pools(graph)
-        other._clauses = None if self._kind.clauses is None else self._kind.clauses(other)
+        vars(other).pop("_unsafe", None)  # it holds the graph
         return (other,)
+
+    def _alone(self, network: Network, other: Network | None) -> Network:
+        if other is not None:
+            raise ValueError("this property is about one model")
+        return network
+
+    def _compared(self, network: Network, other: Network | None) -> Network:
+        if other is None:
+            raise ValueError("this property is about two models")
+        reads = equivalence.reads_of(network, other, self._stated["other"]["reads"])
+        return product_of([Copy.of(network), Copy.of(other, reads)])
+
+    def _declared(self, network: Network, other: Network | None) -> Network:
+        return vnnlib.joint_network(self._vnnlib, network, other)
+
+    @cached_property
+    def _copies(self) -> list[Graph]:
+        """The graph of each model of a product, on the joint input."""
+        graphs = ((copy.network._graph, copy.reads) for copy in self._network._copies)
+        return [fed(without_maxima(graph), reads, self._size) for graph, reads in graphs if graph is not None]
+
+    @cached_property
+    def _vnnlib(self) -> Source:
+        return specification(self._document)
+
+    @cached_property
+    def _alternatives(self) -> fairness.Alternatives:
+        return fairness.Alternatives(self._stated["protected"], self.law)
+
+    @cached_property
+    def _trends(self) -> Trends:
+        return Trends(self._stated, self._network, self.law, exhaustive=self._exhaustive)
 
     def _law_of(self, number: int) -> Law:
         stated, law = self._stated, self.law
@@ -117,32 +161,47 @@ class Reader:
         units = self._units(self._stated["output_units"], self._graph.output_size)
         return _number(self._stated["k"], 0, 1.7e308), units
 
-    def _specification(self) -> Clauses:
-        stored = attachment(self._document, self._stated["specification"]["sha256"])
-        read = vnnlib.parse_vnnlib("the certificate's specification", stored, self._network)
+    def _tolerance(self) -> equivalence.Distance:
+        stated, (first, second) = self._stated, (copy.network.output_size for copy in self._network._copies)
+        if first != second or stated["norm"] not in _NORMS:
+            raise ValueError("the two models have different numbers of outputs, or the norm is unknown")
+        units = self._units(stated["output_units"], first)
+        return equivalence.Distance(_number(stated["tolerance"], 0, 1.7e308), units, stated["norm"])
+
+    @cached_property
+    def _unsafe(self) -> Clauses:
+        read = vnnlib.parse_vnnlib(self._vnnlib.name, self._vnnlib.stored, self._network)
         return Clauses(vnnlib.clauses(read, self._size, self._graph.output_size), self._graph)
 
     def _measures(self) -> Closeness:
         stated = self._stated
-        if self._clauses is not None:
+        if self._clauses is not None or (self._kind.scope == "inputs" and "delta" not in stated):
             return Closeness(0.0, "inf", np.ones(self._size), np.ones(self._size, bool))
-        if stated["norm"] not in ("inf", "2", "1") or not set(stated["fixed"]) <= set(range(self._size)):
+        if stated["norm"] not in _NORMS or not set(stated["fixed"]) <= set(range(self._size)):
             raise ValueError("the norm or a fixed input is unknown")
         units = self._units(stated["input_units"], self._size)
         fixed = np.isin(range(self._size), stated["fixed"])
         return Closeness(_number(stated["delta"], 1e-100, 1e100), stated["norm"], units, fixed)
 
     def _decision(self) -> str | Fraction:
-        text: str = self._stated["decision"]
-        if (own := self._network._decision) is not None and text != (own.rule or "own"):
-            raise ValueError(f"{text!r} is not the decision that gives the model's output '{own.output}'")
-        if own is not None and own.rule is None:
-            return text
-        if self._graph.output_size > 1 and text in ("argmax", "argmin"):
-            return text
-        if self._graph.output_size == 1 and (match := _THRESHOLD.fullmatch(text)):
-            return Fraction(match[1])
-        raise ValueError(f"{text!r} is no decision for this model")
+        return _decision(self._stated["decision"], self._network)
+
+    def _decisions(self) -> list[str | Fraction]:
+        """Reads the decision of each of two models. Unless one is a model's own, they are the same."""
+        models, texts = (
+            [copy.network for copy in self._network._copies],
+            [self._stated["decision"], self._stated["other"]["decision"]],
+        )
+        given = [text for text, model in zip(texts, models, strict=True) if model._decision is None]
+        if len(given) == 1:
+            given.append("argmax")
+        classes = {model._decision.classes for model in models if model._decision and model._decision.classes}
+        counts = {
+            max(model.output_size, 2) for text, model in zip(texts, models, strict=True) if text != "own"
+        }
+        if max(len(set(given)), len(classes), len(counts)) > 1:
+            raise ValueError("the labels of the two models cannot be compared")
+        return list(map(_decision, texts, models))
 
     def _law(self, record: Any) -> Law:
         closeness, clauses = self._closeness, self._clauses
@@ -177,7 +236,7 @@ class Reader:
                 each = record["laws"] * (self._size if len(record["laws"]) == 1 else 1)
                 laws = [marginals.Marginal(*law) for law in zip(each, *self._bounds(record), strict=True)]
                 words = f"independent, with the laws {record['laws'][:_MOST_SHOWN]}{self._within(record)}"
-                return marginals.Independent(laws, closeness, words)
+                return marginals.Independent(laws, closeness, words, by_values=self._document["schema"] >= 4)
             case "independent" | "sampler":
                 words = f"drawn by code that the certificate does not hold{self._within(record)}"
                 return Law(*self._bounds(record), closeness, words)
@@ -243,23 +302,82 @@ class _Kind(NamedTuple):
 
     scope: Literal["pairs", "region", "rows", "inputs"]
     """What the property ranges over: random pairs, all pairs of a region, each data row's pairs, or single inputs."""
-    real: Callable[..., Property]
-    in_file: Callable[..., Property]
-    parameters: Callable[[Reader], tuple[Any, ...]]
-    """Reads the arguments that `real` and `in_file` take after the model and the distribution."""
-    clauses: Callable[[Reader], Clauses] | None = None
-    """Reads the unsafe set, for a property of single inputs."""
+    real: Callable[[Reader, Law], Property]
+    in_file: Callable[[Reader, Law], InFile]
+    network: Callable[[Reader, Network, Network | None], Network] = Reader._alone
+    """Returns the network that the property is about: the model, or its product with the other one."""
+    keeps_pools: bool = True
+    """Whether the property can be built on a graph that keeps its max pools."""
 
 
-_LABELS = Labels, LabelsInFile, lambda reader: (reader._decision(),)
-_UNSAFE = Unsafe, UnsafeInFile, lambda reader: (reader._clauses, not reader._exhaustive)
+_LABELS = _Kind(
+    "pairs",
+    lambda read, law: Labels(read._graph, law, read._decision()),
+    lambda read, law: LabelsInFile(read._network, law, read._decision()),
+)
 _KINDS = {
-    "lipschitz": _Kind("pairs", Lipschitz, LipschitzInFile, Reader._slope),
-    "label": _Kind("pairs", *_LABELS),
-    "global": _Kind("region", *_LABELS),
-    "local": _Kind("rows", *_LABELS),
-    "spec": _Kind("inputs", *_UNSAFE, Reader._specification),
+    "lipschitz": _Kind(
+        "pairs",
+        lambda read, law: Lipschitz(read._graph, law, *read._slope()),
+        lambda read, law: LipschitzInFile(read._network, law, *read._slope()),
+    ),
+    "label": _LABELS,
+    "global": _LABELS._replace(scope="region"),
+    "local": _LABELS._replace(scope="rows"),
+    "spec": _Kind(
+        "inputs",
+        lambda read, law: Unsafe(
+            read._graph, law, read._unsafe, not read._exhaustive, bool(read._network._copies)
+        ),
+        lambda read, law: UnsafeInFile(read._network, law, read._unsafe),
+        Reader._declared,
+    ),
+    "equivalence": _Kind(
+        "inputs",
+        lambda read, law: equivalence.Tolerance(read._copies, law, read._tolerance()),
+        lambda read, law: equivalence.ToleranceInFile(read._network, law, read._tolerance()),
+        Reader._compared,
+        keeps_pools=False,
+    ),
+    "agreement": _Kind(
+        "inputs",
+        lambda read, law: equivalence.Agreement(read._copies, law, read._decisions()),
+        lambda read, law: equivalence.AgreementInFile(read._network, law, read._decisions()),
+        Reader._compared,
+        keeps_pools=False,
+    ),
+    "fairness": _Kind(
+        "inputs",
+        lambda read, law: fairness.Fairness(read._graph, law, read._decision(), read._alternatives),
+        lambda read, law: fairness.FairnessInFile(read._network, law, read._decision(), read._alternatives),
+        keeps_pools=False,
+    ),
+    "monotone": _Kind(
+        "inputs",
+        lambda read, law: monotone.Monotone(read._graph, law, read._trends),
+        lambda read, law: monotone.MonotoneInFile(read._network, law, read._trends),
+        keeps_pools=False,
+    ),
 }
+
+
+def kind_of(question: Record) -> str:
+    """Returns a question's property, or "agreement" for the equivalence of labels."""
+    if (name := question["property"]) not in _KINDS or name == "agreement":
+        raise ValueError(f"{name!r} is no property")
+    return "agreement" if name == "equivalence" and "decision" in question else str(name)
+
+
+def _decision(text: str, network: Network) -> str | Fraction:
+    if (own := network._decision) is not None and text != (own.rule or "own"):
+        raise ValueError(f"{text!r} is not the decision that gives the model's output '{own.output}'")
+    if own is not None and own.rule is None:
+        return text
+    if network.output_size > 1 and text in ("argmax", "argmin"):
+        return text
+    if network.output_size == 1 and (match := _THRESHOLD.fullmatch(text)):
+        return Fraction(match[1])
+    raise ValueError(f"{text!r} is no decision for this model")
 
 
 def _number(value: Any, least: float, most: float) -> float:

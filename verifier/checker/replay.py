@@ -40,14 +40,14 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
     assert prop.network._graph is not None
     graph, runtime = prop.network._graph, prop.network._runtime
     needed = min(1 / eps, _NEEDED_DRAWS) if eps else _WORST_CASE_DRAWS
-    wanted = int(np.clip(_SECONDS / 2 / priced(**runtime.work_alone), needed, _MOST_DRAWS))
+    wanted = int(np.clip(_SECONDS / 2 / priced(**runtime.work_alone) / prop.runs, needed, _MOST_DRAWS))
     # A pair that is moved at random is no longer a change of a whole image.
-    roams = eps == 0 and not isinstance(prop.law, Changed)
+    roams = eps == 0 and not (isinstance(prop.law, Changed) or prop.law.is_finite)
     size, draws, violates, fault = min(wanted, 1 + _CHUNK_NUMBERS // graph.input_size), 0, False, None
     for start in range(0, wanted, size):
         poll()
         x, x_prime = _drawn(prop.law, size, rng, poll, on_faces=roams)
-        y, y_prime = _outputs(prop, x, x_prime)
+        y, y_prime = prop.outputs(x, x_prime)
         hits = prop.breaks(x, x_prime, y, y_prime)
         draws, violates = draws + len(x), violates or bool(hits.any())
         may_bisect = eps == 0 and not violates and prop.law.rows is None
@@ -69,11 +69,6 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
     return Replayed(draws, violates, is_suspect, fault)
 
 
-def _outputs(prop: InFile, x: Array, x_prime: Array) -> tuple[Array, Array]:
-    y_prime = prop.run(x_prime)
-    return prop.run(x) if prop.law.moving.any() else y_prime, y_prime
-
-
 def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
     """Whether the ONNX file violates by giving NaN or infinity, at a data row or near the boundary of the support."""
     law = prop.law
@@ -82,7 +77,8 @@ def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
     else:
         points = law.rows[rng.permutation(len(law.rows))[: int(min(1 / max(eps, 1e-300), len(law.rows)))]]
     y = prop.run(points)
-    broken = ~np.isfinite(y).all(axis=1) & prop.breaks(points, points, y, y)
+    if (broken := ~np.isfinite(y).all(axis=1)).any():
+        broken &= prop.breaks(points, points, y, y)
     return any(_is_possible(prop, point, point) for point in points[broken][:_EXTREMES])
 
 
@@ -98,8 +94,8 @@ def _climb(prop: InFile, start: Array, end: Array, population: int, rng: Generat
         steps = _shortened(law, end - start + shares * (x_prime - x - end + start))
         x = (start + shares * (x - start) * (law.rows is None)).clip(low, high)
         x = x if law.rows is not None else prop.network._runtime.rounded(x, (low, high))
-        x_prime = (x + steps).clip(low, high)
-        y, y_prime = _outputs(prop, x, x_prime)
+        x, x_prime = law.snapped(x), law.snapped((x + steps).clip(low, high))
+        y, y_prime = prop.outputs(x, x_prime)
         hits = np.flatnonzero(prop.breaks(x, x_prime, y, y_prime))
         if any(_is_possible(prop, x[i], x_prime[i]) for i in hits[:4]):
             return True
@@ -155,6 +151,6 @@ def _scattered(law: Law, count: int, rng: Generator, stretch: Array | float) -> 
     start = np.where(np.isfinite(low), low, np.minimum(high, 2) - 4)  # an unbounded side gets width 4
     end = np.where(np.isfinite(high), high, start + 4)
     x = ((start + end) / 2 + (end - start) / 2 * stretch * rng.uniform(-1, 1, low.shape)).clip(low, high)
-    x = x if law.rows is None else law.rows[picked]
+    x = law.snapped(x) if law.rows is None else law.rows[picked]
     steps = stretch * rng.uniform(-1, 1, x.shape) * law.scales * law.closeness.delta
-    return x, (x + _shortened(law, steps)).clip(low, high)
+    return x, law.snapped((x + _shortened(law, steps)).clip(low, high))

@@ -12,12 +12,10 @@ from frontends.ir import Affine, Array, Gather, Graph
 from frontends.network import Network
 from frontends.vnnlib.points import points_in
 from verifier.checker.clauses import Clauses
-from verifier.checker.exact import Box, Row
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Bounded, Property
 from verifier.checker.rounding import float_below, length, rational
-from verifier.checker.substitution import Inputs
 
 ALLOWANCE = 1e-3
 """A Lipschitz violation must exceed this times k delta, as rounding makes any float model violate on tiny steps."""
@@ -33,6 +31,8 @@ def blank(network: Network) -> Graph:
 class InFile(Property):
     """A property of the ONNX file run in onnxruntime. A non-finite output violates it, and no box is provably safe."""
 
+    has_cases = has_tails = False
+
     def __init__(self, network: Network, law: Law) -> None:
         super().__init__(blank(network), law)
         self.network = network
@@ -44,9 +44,6 @@ class InFile(Property):
     @abstractmethod
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         """Estimates by how much each pair with finite outputs violates. It only guides the search for a violation."""
-
-    def is_safe_on(self, inputs: Inputs, root: int, shortest: float) -> bool:
-        return False
 
     def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array] | None:
         """Searches between two `points` whose outputs suggest a violation, and returns a close pair there, or None."""
@@ -62,19 +59,20 @@ class InFile(Property):
             return self.network._runtime.run(points[:1]).repeat(len(points), axis=0)
         return self.network._runtime.run(points)
 
+    def outputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """Runs both inputs of each pair. Where x does not matter or equals x', the outputs of x' stand for its own."""
+        y_prime = self.run(x_prime)
+        return self.run(x) if self.law.moving.any() and not self.of_inputs else y_prime, y_prime
+
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        y = self.run(x)
-        found = self.breaks(x, x_prime, y, self.run(x_prime) if self.law.moving.any() else y)
+        found = self.breaks(x, x_prime, *self.outputs(x, x_prime))
         return found, found.copy()
 
     def violates(self, x: Array, x_prime: Array) -> bool:
         return bool(self.classify(x.astype(float)[None], x_prime.astype(float)[None])[0][0])
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
-        return Bounded(np.zeros(len(lower), bool), np.zeros(len(lower), int), np.zeros(lower.shape))
-
-    def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
-        return [[]]
+        return Bounded.none(lower)
 
 
 class LipschitzInFile(InFile):
@@ -122,7 +120,7 @@ class LabelsInFile(InFile):
         ranked = np.sort(-scores if self._decision == "argmin" else scores, axis=1)
         return np.asarray(ranked[:, -2:][:, 0] - ranked[:, -1])
 
-    def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array]:
+    def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array] | None:
         """Bisects a segment between two points with different labels, until its ends are close."""
         labels = self.labels(outputs)
         start, end = points[0], np.where(self.law.moving, points[np.argmax(labels != labels[0])], points[0])
@@ -143,8 +141,7 @@ class LabelsInFile(InFile):
 
 
 class UnsafeInFile(InFile):
-    def __init__(self, network: Network, law: Law, clauses: Clauses, measured: bool) -> None:
-        """`measured` is ignored. It is there so that this class and `Unsafe` take the same arguments."""
+    def __init__(self, network: Network, law: Law, clauses: Clauses) -> None:
         super().__init__(network, law)
         self.clauses = clauses
 

@@ -14,6 +14,7 @@ from verifier.checker.document import Record
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.pieces import Pieces
 from verifier.checker.properties import Property
+from verifier.checker.rounding import TINY, above, gamma
 
 _FRACTION = re.compile(r"-?\d{1,20000}(/[1-9]\d{0,20000})?", re.ASCII)
 _BATCH_NUMBERS = 1 << 17
@@ -62,10 +63,20 @@ def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None
             axes = split_axes(left, found.influence[~found.safe])
             if depth == _DEEPEST or (axes < 0).any():
                 raise RefusedError(f"a piece that it calls safe cannot be shown to be: {_named(left)}")
-            for part in batches(left.halves(axes), prop.graph):
+            for part in batches(left.halves(axes, prop.law), prop.graph):
                 check(part, depth + 1)
 
     list(each(check, batches(pieces, prop.graph)))
+
+
+def measured(prop: Property, pieces: Pieces, each: Map) -> tuple[float, float]:
+    """Bounds the probability of the violations in these boxes from both sides, by each one's violating share."""
+    if not (prop.law.has_shares and can_bound(prop.graph)):
+        raise RefusedError("it measures shares of its pieces, which does not apply to its question")
+    found = each(lambda some: prop.bound(*some).shares, batches(pieces, prop.graph))
+    least, most = np.concatenate([np.zeros((0, 2)), *found]).T
+    low, high = prop.law.least_masses(*pieces[:2]) @ least, prop.law.masses(*pieces[:2]) @ most
+    return float(low * (1 - gamma(pieces.size)) - TINY), float(above(high, pieces.size))
 
 
 def check_solved(prop: Property, piece: Pieces, cases: Record, poll: Poll) -> None:
@@ -73,7 +84,7 @@ def check_solved(prop: Property, piece: Pieces, cases: Record, poll: Poll) -> No
 
     The multipliers must show that the region with those signs is empty, or that it contains no violation.
     """
-    if prop.rational is None:
+    if prop.rational is None or not prop.has_cases:
         raise RefusedError("it gives cases for a model that has none in rational numbers")
     box, longest, seen = (piece.lower[0], piece.upper[0]), max(map(len, cases), default=0), 0
     for signs in exact.leaves(lambda signs: signs in cases or len(signs) > longest):

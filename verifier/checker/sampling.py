@@ -77,6 +77,23 @@ class Tally:
         return bool(np.logaddexp.reduce(np.log(_WEIGHTS) + tilts * hits - self.draws * growth) >= -log(alpha))
 
 
+def counted(prop: Property, rows: Array, each: Map) -> tuple[int, int]:
+    """Returns how many of these inputs certainly violate, and how many may."""
+    size = max(16, _CHUNK_NUMBERS // prop.graph.width)
+    chunks = [rows[start : start + size] for start in range(0, len(rows), size)]
+    must, may = np.hstack(list(each(lambda some: _judged(prop, some, some, size), chunks))).sum(axis=1)
+    return int(must), int(may)
+
+
+def _judged(prop: Property, x: Array, x_prime: Array, most_exact: int) -> tuple[Array, Array]:
+    """As `Property.classify`, but decides up to `most_exact` of the doubtful pairs in rationals."""
+    must, may = prop.classify(x, x_prime)
+    for place in np.flatnonzero(may & ~must)[: most_exact if prop.rational else 0]:
+        if (found := prop.violates(rational(x[place]), rational(x_prime[place]))) is not None:
+            must[place] = may[place] = found
+    return must, may
+
+
 def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Poll) -> Iterator[Tally]:
     """Samples pairs without end, and yields running counts of the draws and of the violations among them."""
     size, total = max(16, _CHUNK_NUMBERS // prop.graph.width), Tally()
@@ -86,11 +103,7 @@ def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Po
         x, x_prime = strata.draw(size, np.random.default_rng([*seed, number]), poll)
         if not len(x):
             return 0, 0
-        must, may = prop.classify(x, x_prime)
-        affordable = _EXACT_OPERATIONS // (20 + prop.graph.operations) if prop.rational else 0
-        for place in np.flatnonzero(may & ~must)[:affordable]:
-            if (found := prop.violates(rational(x[place]), rational(x_prime[place]))) is not None:
-                must[place] = may[place] = found
+        must, may = _judged(prop, x, x_prime, _EXACT_OPERATIONS // (20 + prop.graph.operations * prop.runs))
         blurred = prop.law.is_blurred(x, x_prime)
         return int((must & ~blurred).sum()), int((may & ~must | blurred).sum())
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontends.ir import Array, Graph, Hinge, Node, Product, Smooth, Softmax, Staircase
+from frontends.ir import Array, Forest, Graph, Hinge, Node, Product, Smooth, Softmax, Staircase
 from verifier.checker import points
 from verifier.checker.intervals import softmax_range
 from verifier.checker.laws import Law
@@ -22,8 +22,10 @@ class Sectors(NamedTuple):
 
 def sectors_on(graph: Graph, law: Law) -> dict[Node, Sectors]:
     """Returns the sectors of each nonlinear node, in the graph's order."""
-    if any(isinstance(step.node, Product) for step in graph.steps):
-        raise UndecidedError("The checker's semidefinite bound does not apply to a product of two tensors.")
+    if any(isinstance(step.node, Product | Forest) for step in graph.steps):
+        raise UndecidedError(
+            "The checker's semidefinite bound does not apply to trees, or to a product of two tensors."
+        )
     corners = np.vstack([law.lower, law.upper, *([] if law.rows is None else [law.rows])])
     ranges = Substitution(graph, Region(corners.min(axis=0), corners.max(axis=0))).ranges
     found: dict[Node, Sectors] = {}

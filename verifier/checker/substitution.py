@@ -19,6 +19,7 @@ from frontends.ir import (
     Convolution,
     Dense,
     Diagonal,
+    Forest,
     Gather,
     Graph,
     Hinge,
@@ -90,6 +91,8 @@ class Substitution:
                 sizes = self._pool(node, step.sources[0], share)
             elif isinstance(node, Product):
                 sizes = self._product(node, step.sources, share)
+            elif isinstance(node, Forest):
+                sizes = self._forest(step, share)
             else:
                 sizes = self._bend(step, self._activation(step, share))
             self.ranges.append(self._image(step))
@@ -142,6 +145,18 @@ class Substitution:
         self._rules[node] = Planes(node, *(centred(*_row(self.ranges[v])) for v in sources)).substituted
         # At any tilt and on any narrower ranges, the planes have at most eight terms of this size.
         return np.asarray(8 * node(*(above(self.magnitude(value))[None] for value in sources))[0])
+
+    def _forest(self, step: Step, share: float) -> Array:
+        """Bounds each tree by two constants."""
+        self._narrow_all(step.sources[0], share)
+        (low, high), size = self._image(step), len(self.ranges[step.sources[0]][0])
+
+        def rule(forms: Forms) -> tuple[list[Forms], Array]:
+            rising, zeros = (forms + abs(forms)) / 2, sparse.csr_array if sparse.issparse(forms) else np.zeros
+            return [zeros((forms.shape[0], size))], rising @ high + (forms - rising) @ low
+
+        self._rules[step.node] = rule
+        return np.asarray(np.abs(low) + np.abs(high))
 
     def _pool(self, node: Maximum, value: int, share: float) -> Array:
         typical, share = self._typical[value], share / node.groups.size

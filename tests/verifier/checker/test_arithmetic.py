@@ -10,7 +10,16 @@ from gmpy2 import mpq
 from domains.interval import Interval
 from frontends.ir import Graph, Smooth, Staircase
 from tests import reference
-from tests.reference import ALL_KINDS, PIECEWISE_LINEAR, mp, points_in, precise, random_graph
+from tests.reference import (
+    ALL_KINDS,
+    CONTINUOUS,
+    PIECEWISE_LINEAR,
+    STAIRS,
+    mp,
+    points_in,
+    precise,
+    random_graph,
+)
 from verifier.checker import exact, norms, points, rounding
 from verifier.checker.boxes import Boxes
 from verifier.checker.exact import Row
@@ -23,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 NORMS = ("inf", "2", "1")
 
 
-def graphs(kind, count=6, others=ALL_KINDS):
+def graphs(kind, count=6, others=(*CONTINUOUS, *STAIRS)):
     rng = np.random.default_rng(ALL_KINDS.index(kind))
     for _ in range(count):
         yield rng, random_graph(rng, rng.permutation([kind, *rng.choice(others, 2)]).tolist())

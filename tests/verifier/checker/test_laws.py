@@ -67,7 +67,7 @@ def test_draws_from_open_pieces_stand_for_their_true_mass(name, norm):
     (law, close), rng = law_of(name, norm, []), np.random.default_rng(2)
     pieces = Pieces.roots(law)
     for axis in (0, 1, 0, 0, 1):
-        pieces = pieces.halves(np.full(pieces.size, axis))
+        pieces = pieces.halves(np.full(pieces.size, axis), law)
     open_ = pieces.take(np.array([0, 9, 13, 22]))
     strata, truth = Strata(law, open_), brute_force(subject, close, 10 * COUNT, rng)
     middles = (truth[0] + truth[1])[:, None] / 2

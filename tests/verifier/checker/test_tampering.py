@@ -92,7 +92,7 @@ def test_a_new_seal_alone_changes_nothing(name):
         ),
         ("witness", lambda document: document.update(verdict="holds"), "does not follow"),
         ("witness", lambda document: document.update(claims=[], verdict=None), "does not follow"),
-        ("witness", lambda document: document.update(schema=4), "version 4"),
+        ("witness", lambda document: document.update(schema=5), "version 5"),
         ("witness", lambda document: document.pop("question"), "no field 'question'"),
     ],
 )

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any, Literal
 
 from frontends.errors import InputError
-from verifier.api.requests import shared
+from verifier.api.requests import relations, shared
 from verifier.api.requests.base import Request
 from verifier.api.requests.options import File, Option, Section
 from verifier.api.requests.shared import Analysis, Statistics, Threads
@@ -39,8 +39,17 @@ class CheckRequest(Threads, Statistics, Analysis):
     network: shared.OneModel
     _: KW_ONLY
     property: Annotated[
-        Literal["lipschitz", "label", "local", "global", "spec"] | None, Option("", "The kind of question.")
+        Literal["lipschitz", "label", "local", "global", "spec", "equivalence", "fairness", "monotone"]
+        | None,
+        Option("", "The kind of question. With --other, label is the equivalence of labels."),
     ] = None
+    other: Annotated[
+        Any,
+        replace(
+            relations.OTHER, help="The second model, for a certificate about two.", section=Section.MODEL
+        ),
+    ] = None
+    other_output: relations.OtherOutput = ()
     eps: Annotated[float | None, shared.EPS] = None
     k: shared.K = None
     delta: Annotated[float | None, shared.DELTA] = None
@@ -49,6 +58,11 @@ class CheckRequest(Threads, Statistics, Analysis):
         str | os.PathLike[str] | None,
         Option("FILE.vnnlib", "The specification, for a certificate of `verify spec`.", file=File.READ),
     ] = None
+    tolerance: Annotated[float | None, relations.TOLERANCE] = None
+    protected: Annotated[relations.Columns | None, relations.PROTECTED] = None
+    linked: Annotated[relations.Columns | None, relations.LINKED] = None
+    increasing: Annotated[relations.Columns | None, relations.INCREASING] = None
+    decreasing: Annotated[relations.Columns | None, relations.DECREASING] = None
     rows: shared.Rows = None
     inputs: shared.Inputs = None
     norm: Annotated[shared.Norm | None, shared.NORM] = None
@@ -67,6 +81,10 @@ class CheckRequest(Threads, Statistics, Analysis):
                 "a certificate is about the real function, so it cannot be checked with --arithmetic deployed; "
                 "ask the question again with that option"
             )
+        if self.other_output and self.other is None:
+            raise InputError("--other-output has no effect without --other; add that, or leave it out")
+        if self.linked and not (self.protected and self.inputs is not None):
+            raise InputError("--linked takes its combinations from --protected and --data; give those too")
 
 
 @dataclass(frozen=True, eq=False)

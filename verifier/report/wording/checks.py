@@ -15,7 +15,11 @@ def describe_check(check: Check) -> list[str]:
     if "specification" in question:
         question["specification"] = {"name": f"the file with SHA-256 {question['specification']['sha256']}"}
     facts: list[Entry] = [("about", _subject(check)), ("question", question_in_words(question))]
-    facts += [*setting_facts(question), *model_facts(check.model), *_work(check)]
+    facts += [*setting_facts(question), *model_facts(check.model)]
+    facts += (
+        [("other", text) for _, text in model_facts(question["other"])[:1]] if "other" in question else []
+    )
+    facts += _work(check)
     reasons = dict.fromkeys(claim.reason for claim in check.claims if claim.reason)
     if check.unmatched:
         parts = ", ".join(name.replace("_", " ") for name in check.unmatched)
@@ -55,6 +59,15 @@ def _work(check: Check) -> list[Entry]:
         mass = claims[0].open_mass if len(claims) == 1 and open_ else None
         left = f"{open_:,} open" + (f", with a mass of at most {figures.above(mass)}" if mass else "")
         facts.append(("pieces", f"{bounded:,} safe by bounds, {solved:,} by exact cases, and {left}"))
+    if (
+        open_
+        and check.evidence == "proof"
+        and (claims[0].open_mass or 0) > check.question["eps"]
+        and len(claims) == 1
+    ):
+        facts.append(
+            ("shares", "p is bounded by how much of each open piece, or which of the rows, can violate")
+        )
     if tail := max(claim.tail_mass for claim in claims):
         facts.append(("tails", f"the bounds fail with a chance of at most {figures.above(tail)}"))
     if draws := sum(claim.draws for claim in claims):

@@ -1,0 +1,47 @@
+"""Finds about where the trees' tests change along each input. No bound rests on how well it does."""
+
+import numpy as np
+
+from frontends.ir import Array, Forest, Graph
+from frontends.ir.dependence import READS
+
+MARGIN = 2.0**-38
+"""A share of an input's magnitude that is far more than the rounding of a scaler before the trees."""
+
+_MOST_INPUTS, _HALVINGS = 1024, 56
+
+
+def thresholds(graph: Graph, lower: Array, upper: Array) -> dict[int, Array]:
+    """Returns, for each input that trees test by itself, the rising places in a finite box where a test changes."""
+    found = [np.zeros((2, 0))]
+    for step in graph.steps if graph.input_size <= _MOST_INPUTS else ():
+        if isinstance(forest := step.node, Forest):
+            before = graph.up_to(step.sources[0])
+            reads = before.forward(np.eye(graph.input_size, dtype=bool), READS)
+            alone = ~forest.is_leaf & (reads.sum(axis=0) == 1)[forest.features]
+            features, limits = np.unique([forest.features[alone], forest.thresholds[alone]], axis=1)
+            entries = features.astype(int)
+            found.append(_bisected(before, lower, upper, reads.argmax(axis=0)[entries], entries, limits))
+    (axes, places), distinct = np.hstack(found), {}
+    for axis in np.unique(axes).astype(int).tolist():
+        own = np.unique(places[axes == axis])
+        distinct[axis] = own[np.diff(own, prepend=-np.inf) > 3 * MARGIN * max(-lower[axis], upper[axis])]
+    return distinct
+
+
+def _bisected(graph: Graph, lower: Array, upper: Array, axes: Array, entries: Array, limits: Array) -> Array:
+    """Returns (axis, place) for each of the outputs `entries` that passes its limit as its input crosses the box."""
+    if not len(axes):
+        return np.zeros((2, 0))
+    tests, points = np.arange(len(axes)), np.tile(lower / 2 + upper / 2, (len(axes), 1))
+
+    def exceeds(places: Array) -> Array:
+        points[tests, axes] = places
+        return np.asarray(graph(points)[tests, entries] > limits)
+
+    start, end = lower[axes], upper[axes]
+    first, last = exceeds(start), exceeds(end)
+    for _ in range(_HALVINGS):
+        is_before = exceeds(middle := start / 2 + end / 2) == first
+        start, end = np.where(is_before, middle, start), np.where(is_before, end, middle)
+    return np.array([axes, start])[:, first != last]
