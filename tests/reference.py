@@ -17,6 +17,7 @@ from frontends.ir import (
     Convolution,
     Dense,
     Diagonal,
+    Forest,
     Gather,
     Hinge,
     Maximum,
@@ -61,7 +62,7 @@ ACTIVATIONS = ("sigmoid", "tanh", "softplus", "elu", "silu", "gelu", "gelu_tanh"
 WITH_SECTORS = (*PIECEWISE_LINEAR, "convolution", "root", "softmax", "log_softmax", *ACTIVATIONS, "erf")
 """The kinds of layer whose slopes are bounded everywhere, as the semidefinite bound needs."""
 CONTINUOUS = (*WITH_SECTORS, "exp", "log", "sin", "cos", "guard", *POWERS, *PRODUCTS)
-ALL_KINDS = (*CONTINUOUS, *STAIRS)
+ALL_KINDS = (*CONTINUOUS, *STAIRS, "trees")
 
 
 def precise(values):
@@ -94,6 +95,22 @@ def _product(vector, matrix):
     return np.array([mp.fdot(vector[column != 0], column[column != 0].tolist()) for column in matrix.T])
 
 
+def _leaf(forest, at, point):
+    while not forest.is_leaf[at]:
+        value, limit = point[forest.features[at]], forest.thresholds[at]
+        at = forest.children[at, int(value >= limit if forest.strict[at] else value > limit)]
+    return at
+
+
+def random_forest(rng, inputs, trees=2, width=2, depth=2):
+    """Full trees. Node n has the children 2n + trees and the next."""
+    inner, count = trees * (2**depth - 1), trees * (2 ** (depth + 1) - 1)
+    nodes = np.arange(count)[:, None]
+    children = np.where(nodes < inner, 2 * nodes + trees + [0, 1], nodes)
+    tests = rng.integers(inputs, size=count), rng.normal(size=count), rng.random(count) < 0.5
+    return Forest(trees, *tests, children, rng.normal(size=(count, width)))
+
+
 def _node(node, *sources):
     t = sources[0]
     match node:
@@ -117,6 +134,10 @@ def _node(node, *sources):
             return [v ** mp.mpf(node.exponent) for v in t]
         case Staircase():
             return [STAIRS[node.function](v) for v in t]
+        case Forest():
+            return [
+                mp.mpf(value) for root in range(node.trees) for value in node.values[_leaf(node, root, t)]
+            ]
         case Product(blocks, rows, inner, columns):
             return (t.reshape(blocks, rows, inner) @ sources[1].reshape(blocks, inner, columns)).ravel()
         case Softmax():
@@ -149,6 +170,8 @@ def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
             return builder.add(Product(*PRODUCTS[kind]), source, dense(INPUT, width))
         if kind in STAIRS:
             return builder.add(Staircase(kind, width), source)
+        if kind == "trees":
+            return builder.add(random_forest(rng, width), source)
         if kind == "exp":  # its argument is kept small, so that nothing overflows
             source = builder.add(Smooth("tanh", width), source)
             source = builder.add(Affine((Diagonal(rng.normal(size=width) * 2),), np.zeros(width)), source)

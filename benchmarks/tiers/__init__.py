@@ -25,6 +25,7 @@ from benchmarks.tiers import (
     profiles,
     proof,
     races,
+    relations,
     replay,
     rewriters,
     sharp,
@@ -77,6 +78,9 @@ MAIN = {
 TIERS = MAIN | {
     "replay": Tier(replay.measure, replay.line, replay.targets),
     "competition": Tier(competition.measure, competition.line, competition.targets, competition.summary),
+    "rounded": Tier(relations.rounded, relations.rounded_line, relations.rounded_targets),
+    "quantized": Tier(relations.quantized, relations.quantized_line, relations.quantized_targets),
+    "unfair": Tier(relations.unfair, relations.unfair_line, relations.unfair_targets),
     "slopes": Tier(slopes.measure, slopes.line, slopes.targets, slopes.summary),
     "radii": Tier(tails.radii, tails.radius_line, tails.radius_targets, tails.radius_summary),
     "methods": Tier(methods.measure, methods.line, summary=methods.summary),

@@ -11,6 +11,7 @@ from frontends.data.selection import loosely
 from frontends.errors import InputError
 from frontends.ir import Array
 from verifier.api.rates import Inputs
+from verifier.engine.thresholds import jumps_of
 from verifier.properties.relations.protected import Attribute
 
 _MOST_VALUES, _MOST_GROUPS = 256, 16
@@ -102,9 +103,10 @@ def _alone(inputs: Inputs, place: int) -> Attribute:
         raise InputError(
             f"the protected column {quoted(name)} has no bounds, so its other values are not limited; give it some"
         )
-    if inputs.network._graph is None:  # a black box can only be run
+    if (graph := inputs.network._graph) is None:  # a black box can only be run
         return _listed(inputs, [place], np.linspace(ends[0], ends[1], _GRID), is_complete=False)
-    return Attribute(name, (place,), ends, is_range=True)
+    jumps = jumps_of(graph, inputs.likely(inputs.points.support)).get(place)
+    return Attribute(name, (place,), ends, is_range=True, steps=jumps and jumps.steps(*ends[:, 0]))
 
 
 def _of_rows(inputs: Inputs, rows: Array, group: list[int], link: list[int]) -> Attribute:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from domains.interval import Interval
 from frontends.data.messages import quoted
 from frontends.errors import InputError
 from frontends.ir import Array
@@ -62,7 +61,7 @@ def verify_monotone(request: MonotoneRequest) -> Result:
 def _trend(inputs: Inputs, law: PairLaw, place: int, sign: int) -> Trend:
     """A continuous input of a continuous model takes a tiny step. Any other is raised to each larger value."""
     graph, (values, is_complete) = inputs.network._graph, inputs.values(place)
-    box = _likely(law.support, inputs.pilot)
+    box = inputs.likely(law.support)
     low, high = float(box.lower[place]), float(box.upper[place])
     if low == high:
         raise InputError(
@@ -80,19 +79,9 @@ def _trend(inputs: Inputs, law: PairLaw, place: int, sign: int) -> Trend:
         grid = np.append(
             _thinned(values, 4 * _GRID), [] if jumps is None else _after(values, jumps.places.upper)
         )
-    elif jumps is not None:  # one value for each step of the trees, as far from its edges as can be
-        edges = np.unique([low, *jumps.places.upper.clip(low, high), high])
-        grid = np.concatenate([grid[:: 1 if not jumps.is_sharp else _GRID], edges[:-1] / 2 + edges[1:] / 2])
+    elif jumps is not None:
+        grid = np.append(grid[-1:] if jumps.is_sharp else grid, jumps.steps(low, high))
     return Trend(place, sign, values=_thinned(np.unique(grid), _MOST_VALUES))
-
-
-def _likely(support: Interval, pilot: Array) -> Interval:
-    """Return the support, with each infinite end moved to a little beyond the pilot sample."""
-    seen = Interval(pilot.min(axis=0), pilot.max(axis=0))
-    lower = np.where(np.isfinite(support.lower), support.lower, 1.25 * seen.lower - seen.upper / 4)
-    return Interval(
-        lower, np.where(np.isfinite(support.upper), support.upper, 1.25 * seen.upper - seen.lower / 4)
-    )
 
 
 def _after(values: Array, places: Array) -> Array:

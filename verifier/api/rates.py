@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from domains.interval import Interval
 from frontends.data.selection import select
 from frontends.errors import InputError
 from frontends.ir import Array
@@ -71,6 +72,12 @@ class Inputs:
             _FEW_VALUES, len(self.pilot) // 8
         )
         return seen if is_discrete else None, False
+
+    def likely(self, support: Interval) -> Interval:
+        """Return a box with each infinite end moved to a little beyond the pilot sample."""
+        low, high = self.pilot.min(axis=0), self.pilot.max(axis=0)
+        lower = np.where(np.isfinite(support.lower), support.lower, 1.25 * low - high / 4)
+        return Interval(lower, np.where(np.isfinite(support.upper), support.upper, 1.25 * high - low / 4))
 
     def law(self, fixed: Sequence[int] = ()) -> PairLaw:
         """Return the distribution, in which any noise leaves the inputs `fixed` alone too."""

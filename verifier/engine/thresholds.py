@@ -20,6 +20,11 @@ class Jumps(NamedTuple):
     is_sharp: bool
     """Whether the graph gives each number inside such an interval the same outputs as one of its ends."""
 
+    def steps(self, low: float, high: float) -> Array:
+        """Return the middle of each stretch of a range that has no jump."""
+        edges = np.unique([low, *self.places.upper.clip(low, high), high])
+        return np.asarray(edges[:-1] / 2 + edges[1:] / 2)
+
 
 def jumps_of(graph: Graph, box: Interval) -> dict[int, Jumps]:
     """Return where trees jump on each input that they test by itself, within a finite box."""

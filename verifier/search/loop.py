@@ -25,6 +25,7 @@ from verifier.results import (
 from verifier.search.failures import counterexample_arrays, diagnosis, sample_more
 from verifier.search.file_attack import FileAttack
 from verifier.search.history import History
+from verifier.search.hotspots import FEWEST
 from verifier.search.notes import notes, unprepared
 from verifier.search.question import Question
 from verifier.search.regions import regions
@@ -96,8 +97,9 @@ def search(
             remarks, runtime = tuple(notes(state, reached, stopped)), question.network._runtime
         counterexample = None if accepted.verdict == "holds" else _counterexample(state)
         work = state.work  # taken before any more sampling, so it is what the verdict rests on
-        if fails := accepted.verdict == "violated" or (question.is_a_rate and state.witnesses.found):
+        if (fails := accepted.verdict == "violated") or (question.is_a_rate and state.witnesses.found):
             sample_more(state)
+            fails |= len(state.violations) >= FEWEST  # a tolerated share is worth locating too
         return Outcome(
             reached=accepted,
             stopped=stopped,
@@ -168,7 +170,11 @@ def _run(state: State, steps: Iterator[None], history: History, supervisor: Supe
             if _settles(reached, state.settings):
                 if reached.probability.upper - reached.probability.lower <= state.settings.width:
                     return "settled"
-            elif reached.verdict == "violated" and state.question.eps > 0:
+            elif (
+                reached.verdict == "violated"
+                and state.question.eps > 0
+                and not state.question.has_proved_rate
+            ):
                 break  # a proof was asked for, and a method that samples can prove no more than p > 0 from below
             if supervisor.ends(state):
                 break

@@ -36,7 +36,7 @@ def notes(state: State, reached: CurrentVerdict, stopped: Stop) -> Iterator[str]
     if reached.evidence == "statistical" and needs_proof:
         found = "holds" if reached.verdict == "holds" else "is violated"
         yield f"Sampling says that the property {found}, but a proof was required. Drop that demand to accept this."
-        if reached.verdict == "violated":
+        if reached.verdict == "violated" and not state.question.has_proved_rate:
             yield "A violation can be proved only at eps = 0."
         elif stopped == "timeout" and state.question.graph is not None:
             yield f"More time or {state.question.easier} may give a proof."

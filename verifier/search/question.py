@@ -85,6 +85,11 @@ class Question(ABC):
         return False
 
     @property
+    def has_proved_rate(self) -> bool:
+        """Whether bounds on boxes can prove that p is above an eps, and not only that it is below."""
+        return self.is_a_rate and self.law.tight and self.graph is not None
+
+    @property
     def unbounded(self) -> str | None:
         """Why the property has no graph though the network has one, if that is so."""
         return None

@@ -6,6 +6,7 @@ box. The truth comes from the reference evaluator, in 400-bit floats.
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 from typing import NamedTuple
@@ -22,12 +23,15 @@ from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
 from domains.rounding import gamma
 from domains.zonotope import Zonotope
-from frontends.ir import Hinge, Smooth, Softmax, Staircase
+from frontends.ir import Affine, Dense, Forest, Hinge, Smooth, Softmax, Staircase
 from frontends.ir.arrays import to_numpy
 from frontends.ir.rectify import rectified, with_relus, with_windows
 from frontends.ir.softmax import without_softmax
+from frontends.ir.twins import Twins, twins_in, with_twins
+from frontends.product import Copy, side_by_side
 from frontends.vnnlib import Clause, Inequality, Variable
 from tests.reference import (
+    ACTIVATIONS,
     ALL_KINDS,
     PIECEWISE_LINEAR,
     PRODUCTS,
@@ -72,6 +76,7 @@ from verifier.engine.kernels.lowering import lowered
 from verifier.engine.kernels.screen import GRID, Screen
 from verifier.engine.rounding_errors import with_error
 from verifier.engine.running_errors import RunningErrors
+from verifier.engine.signs import slopes_along
 from verifier.engine.zonotopes import Twin, propagate
 
 RATIONAL = (*PIECEWISE_LINEAR, "convolution")
@@ -93,7 +98,9 @@ def as_precise(rationals):
 
 
 def has_edges(node):
-    return isinstance(node, Staircase) or (isinstance(node, Smooth) and node.definition.domain != "all")
+    return isinstance(node, Staircase | Forest) or (
+        isinstance(node, Smooth) and node.definition.domain != "all"
+    )
 
 
 def evaluation(graph, boxes, rng, truth, *, compiled=False):
@@ -216,6 +223,48 @@ def compiled_zonotopes(graph, boxes, rng, truth):
         assert (abs(stray) <= precise(found.radius[box]) * length(step, norm)).all()
 
     return claim
+
+
+def signed_slopes(graph, boxes, rng, truth, *, cap):
+    """Half of the graphs lose their negative weights, so that many signs are known."""
+    if rng.integers(2):
+        steps = (
+            replace(s, node=s.node.map(np.abs)) if isinstance(s.node, Affine) else s for s in graph.steps
+        )
+        graph = replace(graph, steps=tuple(steps))
+    axis, sign = rng.integers(3), rng.choice([-1.0, 1.0])
+    found = slopes_along(graph, boxes, np.tile(sign * np.eye(3)[axis], (len(boxes), 1)), cap)
+
+    def claim(box, x, x_prime):
+        moved = np.where(np.arange(3) == axis, x_prime, x)
+        if step := sign * step_of(x, moved, 1)[axis]:
+            assert_encloses(found[box], (evaluate(graph, moved) - evaluate(graph, x)) / step)
+
+    return claim
+
+
+def differences_of_twins(graph, boxes, rng, truth, *, compiled):
+    """The second copy's weights differ a little, or much. Any neurons may be twins, so some get a wrong one."""
+    noise = 10.0 ** rng.choice([-9, -3, -1])
+    steps = (
+        replace(s, node=s.node.map(lambda w: w * (1 + noise * rng.normal(size=w.shape))))
+        if isinstance(s.node, Affine) and isinstance(s.node.operators[0], Dense)
+        else s
+        for s in graph.steps
+    )
+    other, size = replace(graph, steps=tuple(steps)), graph.output_size
+    both = side_by_side(graph.input_shape, [Copy(None, np.arange(3), np.zeros(3))] * 2, [graph, other])
+    both = with_relus(both.then(Affine((Dense(np.hstack([-np.eye(size), np.eye(size)])),), np.zeros(size))))
+    both = rectified(both) if compiled else both
+    twins = {
+        value: Twins(twin.value, np.where(rng.random(len(twin.neurons)) < 0.2, 0, twin.neurons))
+        for value, twin in twins_in(both, rng.normal(size=(64, 3))).items()
+    }
+    if compiled:
+        found, _ = Kernel(lowered(both, twins=twins), 3).lower_bounds(*boxes.centred())
+    else:
+        found = output_bounds(built(with_twins(both, twins), Boxes(boxes)))
+    return above_linear_bounds(found, boxes, lambda x: evaluate(other, x) - truth(x))
 
 
 def above_linear_bounds(found, boxes, truth):
@@ -517,6 +566,16 @@ TABLE = [
     ),
     Analysis("crown with optimised ranges", "float64", "numpy", refined_crown),
     Analysis("crown", "float64", "numba", compiled_crown, LAYERED),
+    Analysis("crown on twins", "float64", "numba", partial(differences_of_twins, compiled=True), LAYERED),
+    Analysis(
+        "crown on twins",
+        "float64",
+        "numpy",
+        partial(differences_of_twins, compiled=False),
+        (*LAYERED, *ACTIVATIONS),
+    ),
+    Analysis("slopes with signs", "float64", "numpy", partial(signed_slopes, cap=100), unbounded=True),
+    Analysis("slopes with signs, of no symbol", "float64", "numpy", partial(signed_slopes, cap=0)),
     Analysis("crown", "float64", "checker", checker_bounds),
     Analysis("crown with tail bounds", "float64", "numpy", tail_bounds),
     Analysis("crown with tail bounds", "float64", "checker", checker_substitution),

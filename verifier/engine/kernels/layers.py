@@ -66,6 +66,17 @@ class OutputBounds(NamedTuple):
     influence: Array
     """The (box, bound, input) branching score: how much each input's width does to loosen each lower bound."""
 
+    def or_better(self, other: "OutputBounds") -> "OutputBounds":
+        """Take each linear bound from `other` if it is higher there at the centre of the box."""
+        theirs = other.constant > self.constant
+        return OutputBounds(
+            np.where(theirs, other.constant, self.constant),
+            np.where(theirs[..., None], other.slopes, self.slopes),
+            np.maximum(self.least, other.least),
+            self.unstable,
+            np.where(theirs[..., None], other.influence, self.influence),
+        )
+
 
 def differences(layers: list[Layer], centre: Array, reach: Array, scales: Array, norm: Norm) -> Differences:
     """Bound f(x') - f(x) on one box as the compiled kernel does, ignoring rounding. Each hidden layer has ReLUs."""

@@ -15,6 +15,7 @@ from verifier.probability.distributions.law import PairLaw
 from verifier.properties.labels.decision import Decision
 from verifier.properties.labels.question import Labels
 from verifier.properties.relations.agreement import Agreement
+from verifier.properties.relations.fairness_bounder import FairnessBounder
 from verifier.properties.relations.fairness_check import FairnessCheck
 from verifier.properties.relations.protected import Alternatives
 from verifier.properties.relations.witnesses import RelationWitnesses
@@ -29,6 +30,8 @@ class Fairness(Agreement):
     """The product has a copy of one model for each combination of protected values, and all must agree."""
 
     alternatives: Alternatives
+
+    bounder_kind = FairnessBounder
 
     @classmethod
     def of(

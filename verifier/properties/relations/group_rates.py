@@ -18,7 +18,7 @@ from verifier.probability.distributions.points import RowPoints
 from verifier.properties.relations.fairness import Fairness, copy_with
 from verifier.properties.relations.protected import Alternatives, Attribute
 from verifier.properties.specification.question import Unsafe
-from verifier.results import Evidence, Probability
+from verifier.results import NOTHING_KNOWN, Evidence, Probability
 from verifier.search.hotspots import hotspots
 from verifier.search.loop import Outcome, Supervisor, search
 from verifier.search.question import Question
@@ -27,8 +27,8 @@ from verifier.search.state import State
 from verifier.search.targets.clauses import Clause
 from verifier.search.targets.reading import UNKNOWN
 
-_SAMPLING_SECONDS, _PROVING_SECONDS = 1.0, 2.0  # estimated, for each attribute and for each proved rate
-_FEWEST_DRAWS, _MOST_DRAWS, _AT_ONCE = 256, 1 << 16, 512
+_SAMPLING_SECONDS, _PROVING_SECONDS = 0.4, 1.0  # estimated, for each attribute and for each proved rate
+_FEWEST_DRAWS, _MOST_DRAWS, _AT_ONCE = 256, 1 << 15, 1024
 _WIDTH = 0.01
 
 
@@ -45,6 +45,8 @@ def rates_of(
     alpha = (1 - settings.confidence) / sum(1 + len({*each.groups}) for each in attributes)
 
     def measured(hits: Array, doubts: Array) -> Probability:
+        if not len(hits):  # a group so rare that it was not drawn
+            return NOTHING_KNOWN
         if is_counted:
             return Probability(hits.mean().item(), hits.mean().item(), (hits | doubts).mean().item())
         (tally := Tally(alpha)).add(1.0, len(hits), int(hits.sum()), int((hits | doubts).sum()))
@@ -77,7 +79,8 @@ def rates_of(
                         name, _proved(_favoured(question, attribute, name, favourable), settings, clock)
                     )
                 )
-            elif len(own := labels[names == name]):
+            else:
+                own = labels[names == name]
                 groups.append(GroupRate(name, measured(own == favourable, own == UNKNOWN)))
         spots = hotspots(points[violates][:1024], points[:4096])
         evidence: Evidence = "proof" if proves or is_counted else "statistical"

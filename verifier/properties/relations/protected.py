@@ -25,6 +25,8 @@ class Attribute:
     values: Array
     is_range: bool = False
     """Whether its one input takes every number between its two `values`."""
+    steps: Array | None = None
+    """If trees test such an input, a number between each two of their thresholds."""
     is_complete: bool = True
     """Whether every input is known to have one of the `values` itself."""
     allowed: Array | None = None
@@ -76,12 +78,12 @@ class Alternatives:
         return reduce(lambda a, b: (a[:, :, None] & b[:, None]).reshape(len(points), -1), masks)
 
     def _grid(self, attribute: Attribute) -> Array:
-        ends = attribute.values
-        return (
-            np.linspace(ends[0], ends[1], self._cells + 1).clip(ends[0], ends[1])
-            if attribute.is_range
-            else ends
-        )
+        if not attribute.is_range:
+            return attribute.values
+        low, high = attribute.values[:, 0]
+        if attribute.steps is not None and len(attribute.steps) <= self._cells**2:
+            return np.unique([low, *attribute.steps, high])[:, None]
+        return np.linspace(low, high, self._cells + 1).clip(low, high)[:, None]
 
     def _boxes(self, grids: Sequence[Array]) -> Interval:
         sides = [

@@ -54,7 +54,7 @@ def arithmetic_in_words(function: Function, replayed: bool, covers_deployed: boo
         return f"Deployed: the file {every}."
     if function == "file":
         return (
-            "The file as it runs: in its own types, in a default session of onnxruntime. It was sampled, and nothing "
+            "The file as it runs: in its own types, in a default session of onnxruntime. It was only run, and nothing "
             "is claimed of the real function, or of another runtime or processor."
         )
     real = "Real numbers: the exact function that the weights define. The verifier's own rounding is accounted for."

@@ -120,7 +120,7 @@ def attribute_facts(result: FairnessResult) -> list[Entry]:
 
 def _favourable(result: Result) -> str:
     label, classes = result.question["favourable"], result.question.get("classes")
-    return f"label {label}" + (f" ({classes[label]})" if classes else "")
+    return f"label {label}" + (f" ({classes[label]})" if classes and classes[label] != str(label) else "")
 
 
 def _rate_in_words(bounds: Probability) -> str:
@@ -137,6 +137,8 @@ def bounds_in_words(probability: Probability, eps: float) -> str:
     lower, estimate, upper = figures.bounds(probability.lower, probability.estimate, probability.upper, eps)
     if lower == upper:
         return f"exactly {lower}"
+    if probability.lower == probability.upper:
+        return figures.against(probability.lower, eps)
     reach = f"at most {upper}" if lower == "0" and upper != "1" else f"between {lower} and {upper}"
     return reach if estimate in (None, "0") else f"{reach}, estimated {estimate}"
 
@@ -171,6 +173,9 @@ def probability_in_words(result: Result) -> str:
     if result.verdict == "violated" and result.probability.lower == 0:
         # One pair refutes eps = 0, but gives p no lower bound.
         return "above 0, and " + text.replace("between 0 and", "at most")
+    law, bounds = result.question["distribution"] or {}, result.probability
+    if "rows" in law and "delta" not in result.question and bounds.lower == bounds.upper > 0:
+        return f"{text} ({round(bounds.lower * law['rows']):,} of {counted(law['rows'], 'row')})"
     if result.evidence is None:
         ground = "proved" if result.confidence == 1 else f"at {figures.percent(result.confidence)} confidence"
         return f"{text} ({ground})"

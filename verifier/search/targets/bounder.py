@@ -126,11 +126,8 @@ class ValueBounder(Bounder):
         seconds, points = priced(calls=100), np.zeros(boxes.lower.shape)
         with np.errstate(all="ignore"):
             for target, places in _in_blocks(question.targets(boxes, parts), boxes.lower.shape[1]):
-                for chosen, compiled in self._batches(boxes[places]):
+                for chosen, linear, crown, cost in self.linear_bounds(target, boxes[places]):
                     some = boxes[places[chosen]]
-                    linear, crown, cost = (self._by_kernel if compiled else self._by_crown)(
-                        target, some, self._uses_twins
-                    )
                     seconds += cost + self._fill(found, points, places[chosen], target, some, linear, crown)
         found.safe[question.out_of_reach(boxes, parts)] = True
         assert found.urgency is not None
@@ -148,6 +145,20 @@ class ValueBounder(Bounder):
         none, share = np.zeros(points.lower.shape), Interval(1.0 * (values == 1), np.ones(len(points)))
         unstable = np.zeros(len(points), int)
         return BoxBounds(values == 0, unstable, none, points, candidates, seconds, share=share)
+
+    def linear_bounds(
+        self, target: Target, boxes: Interval
+    ) -> Iterator[tuple[Array, OutputBounds, Crown | None, float]]:
+        """Bound the target's scores. Yield for each batch its indices, its bounds, any CROWN to tune, and seconds."""
+        for chosen, compiled in self._batches(boxes):
+            bound = self._by_kernel if compiled else self._by_crown
+            linear, crown, seconds = bound(target, boxes[chosen], False)
+            if (
+                self._uses_twins
+            ):  # better on wide boxes, but unlike plain bounds never exact between two copies' kinks
+                twinned, _, more = bound(target, boxes[chosen], True)
+                linear, seconds = linear.or_better(twinned), seconds + more
+            yield chosen, linear, crown, seconds
 
     def _by_kernel(
         self, target: Target, boxes: Interval, twinned: bool
@@ -216,8 +227,10 @@ class ValueBounder(Bounder):
         suspect = Interval(np.minimum.reduceat(left.lower, starts), np.maximum.reduceat(left.upper, starts))
         found.suspect.lower[kept], found.suspect.upper[kept] = suspect.lower, suspect.upper
 
-        # The row that is nearest to being refuted says where to cut.
-        nearest = owner, target.sides[clauses, rows.least.argmax(axis=1)]
+        # The row that is nearest to being refuted says where to cut. One on inputs alone is exact already, and
+        # following it would never cut the inputs that it does not mention.
+        is_relaxed = target.output_weights(np.arange(2 * target.size)).any(axis=1)[target.sides[clauses]]
+        nearest = owner, target.sides[clauses, np.where(is_relaxed, rows.least, -np.inf).argmax(axis=1)]
         influence = linear.influence[nearest] + _SLOPE_WEIGHT * np.abs(linear.slopes[nearest])
         shrunk = (suspect.upper - suspect.lower) / (boxes.upper - boxes.lower)[owner[starts]]
         found.influence[kept] = np.nan_to_num(np.add.reduceat(influence, starts) * shrunk, posinf=0)

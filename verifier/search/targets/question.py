@@ -11,6 +11,7 @@ import numpy as np
 from domains.ball import Ball
 from domains.interval import Interval
 from domains.rounding import Array
+from verifier.search.bounder import Bounder
 from verifier.search.question import Question
 from verifier.search.targets.reading import Reader
 from verifier.search.targets.target import Target
@@ -39,6 +40,9 @@ class Reach(Question):
 
     reaching_violates: ClassVar[bool] = False
     """Whether every input that reaches the unsafe set is a violation. Then bounds can prove violations too."""
+
+    bounder_kind: ClassVar[type[Bounder] | None] = None
+    """A bounder that suits this property better than the general one."""
 
     @cached_property
     def reader(self) -> Reader:

@@ -26,7 +26,9 @@ class ReachState(State):
     def __init__(self, question: Reach, means: Means) -> None:
         super().__init__(question, means)
         if question.graph is not None:
-            self._bounder = ValueBounder(question, question.graph, self.workers, self.clock)
+            self._bounder = (question.bounder_kind or ValueBounder)(
+                question, question.graph, self.workers, self.clock
+            )
         self.subproblems = 0
         """The number of subproblems that branch and bound on neurons has bounded."""
 
