@@ -51,7 +51,8 @@ def decide(question: Question, settings: Settings, clock: Clock, run: Search = s
     network = question.network
     if why := unenclosed(question, None):
         return _without_enclosures(question, settings, clock, run, why)
-    if settings.arithmetic == "auto" and (note := question.file_first(settings.needs_proof)) is not None:
+    note = question.file_first(settings.needs_proof) if question.can_sample_file else None
+    if settings.arithmetic == "auto" and note is not None:
         outcome = run(replace(question, on_file=True), settings, clock, Supervisor())
         return _noted(outcome, note) if note else outcome
     replayer, graph = Replayer(question, settings, clock), network._graph
@@ -194,6 +195,8 @@ class _Replayed(Supervisor):
     @property
     def _file_seconds(self) -> float:
         """Estimate how long the file must be sampled to show that the property holds."""
+        if not self._question.can_sample_file:
+            return np.inf
         return 5 / self._question.eps * priced(**self._question.network._runtime.work_in_batch)
 
     @property

@@ -94,6 +94,11 @@ class Question(ABC):
         """Why the property has no graph though the network has one, if that is so."""
         return None
 
+    @property
+    def can_sample_file(self) -> bool:
+        """Whether runs of the file can show that the property holds, and not only that it fails."""
+        return True
+
     def file_first(self, needs_proof: bool) -> str | None:
         """If `--arithmetic auto` is to ask about the file alone, return a note that says why, which may be empty."""
         return None

@@ -11,6 +11,7 @@ from frontends.ir import Array
 from verifier.costs import priced
 from verifier.engine.evaluation import Evaluator
 from verifier.engine.ibp import enclose
+from verifier.engine.rounding_errors import with_error
 from verifier.engine.signs import slopes_along
 from verifier.search.file_check import Comparison, FileCheck
 from verifier.search.violation_check import EXACT_SECONDS, CheckResults, ViolationCheck
@@ -26,7 +27,9 @@ class MonotoneCheck(ViolationCheck):
         assert question.graph is not None
         self._question, self._graph = question, question.graph
         self.evaluator = Evaluator(question.graph, question.law.support, question.typical_inputs)
-        self._point_seconds = priced(entries=150 + 4 * question.graph.input_size) + self.evaluator.row_seconds
+        self._point_seconds = priced(
+            entries=150 + 4 * question.graph.input_size
+        ) + self.evaluator.row_seconds * (1 + 2 * self.evaluator.is_vague)
         self.pair_seconds = (1 + question.rises_each) * self._point_seconds
 
     def __call__(
@@ -44,9 +47,11 @@ class MonotoneCheck(ViolationCheck):
         if not len(rises.owner):
             return CheckResults(violates, doubtful, excess, seconds)
         with np.errstate(all="ignore"):
-            falls = self._question.falls(self.evaluator(points), self.evaluator(rises.points), rises)
-            error = 2.5 * self.evaluator.error(points, rises.points)
+            (y, own), (raised, theirs) = map(self._evaluated, (points, rises.points))
+            falls, error = self._question.falls(y, raised, rises), 1.25 * (own + theirs)
             wrong, open_ = np.asarray((falls > error).any(axis=1)), ~(falls < -error)
+            violates[rises.owner[wrong]] = True
+            seconds += self._clear_level(points, rises, open_, ~violates[rises.owner])
             for way in (self._by_slopes, self._by_intervals, self._exactly):
                 violates[rises.owner[wrong]] = True
                 if not len(some := np.flatnonzero(open_.any(axis=1) & ~violates[rises.owner])):
@@ -59,6 +64,26 @@ class MonotoneCheck(ViolationCheck):
             lengths = np.abs(rises.points - points[rises.owner]).max(axis=1)
             np.fmax.at(excess, rises.owner, falls.max(axis=1) / lengths)
         return CheckResults(violates, doubtful & ~violates, excess, seconds)
+
+    def _evaluated(self, points: Array) -> tuple[Array, Array]:
+        """Return the outputs and a bound on their errors. Where a model jumps, that must come from the points."""
+        evaluator = self.evaluator
+        return (
+            with_error(self._graph, points)
+            if evaluator.is_vague
+            else (evaluator(points), evaluator.error(points))
+        )
+
+    def _clear_level(self, points: Array, rises: "Rises", open_: Array, wanted: Array) -> float:
+        """Where an output is level, bound only the longest doubtful rise, which holds the others. Return the cost."""
+        some = np.flatnonzero(open_.any(axis=1) & wanted)[::-1]
+        _, longest, places = np.unique(rises.trend[some] * len(points) + rises.owner[some], True, True)
+        if len(longest) == len(some):
+            return 0.0
+        owner, raised, trends = rises.take(some[longest])
+        bounds, seconds = self._by_slopes(points[owner], raised, trends)
+        open_[some] &= ~(bounds.upper <= 0)[places]
+        return seconds
 
     def _by_slopes(self, x: Array, raised: Array, trends: Array) -> tuple[Interval, float]:
         """Each method returns bounds with the sign of each output's fall, and its estimated seconds."""

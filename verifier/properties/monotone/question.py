@@ -34,7 +34,10 @@ class Trend(NamedTuple):
 
 
 class Rises(NamedTuple):
-    """Inputs that each differ from the point number `owner` only in being larger in one input, that of a `trend`."""
+    """Inputs that each differ from the point number `owner` only in being larger in one input, that of a `trend`.
+
+    Those of one owner and trend are in rising order.
+    """
 
     owner: Array
     points: Array

@@ -72,8 +72,9 @@ class Fairness(Agreement):
         cuttable = {*np.flatnonzero(self.law.moving | self.law.divisible).tolist(), *self.law.values}
         return len(cuttable - {*self.alternatives.inputs})
 
-    def file_first(self, needs_proof: bool) -> str | None:
-        return None if self.alternatives.has_ranges else super().file_first(needs_proof)
+    @property
+    def can_sample_file(self) -> bool:
+        return not self.alternatives.has_ranges
 
     def compared_copies(self, points: Array) -> Array | bool:
         if not self.alternatives.needs_own:

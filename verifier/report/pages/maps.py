@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.messages import counted
+from frontends.data.messages import counted, listed
 from frontends.data.pixels import ImageLayout, shade_range
 from verifier.report.axes import Linear
 from verifier.report.blocks import Bars, Beside, Block, Facts, Pictures, Text
@@ -130,6 +130,11 @@ class _Map:
         return [end for end in ends if isinstance(end, int | float)]
 
     def _extent(self, *positions: int) -> str:
+        question, codes = self._result.question, ""
+        for position in positions:
+            if categories := question.get("categories", {}).get(str(position)):
+                key = listed([f"{code} is {category}" for code, category in enumerate(categories)])
+                codes += f" In {input_name(question, position)}, {key}."
         if all(len(self._ends(position)) == 2 for position in positions):
-            return "The plot spans all values that the inputs can take."
-        return "The plot spans the violations, and the inputs may range further."
+            return f"The plot spans all values that the inputs can take.{codes}"
+        return f"The plot spans the violations, and the inputs may range further.{codes}"
