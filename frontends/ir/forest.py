@@ -126,7 +126,7 @@ class Forest:
 
     @cached_property
     def _by_branch(self) -> tuple[Array, Array, Array, Array]:
-        """The features, limits, children and whether a node is inner, with node n at 2 n and its branches from there."""
+        """The features, limits, children and whether a node is inner. Node n has the two places from 2 n."""
         # For a float x, x < t is x <= the float before t.
         limits = np.where(self.strict, np.nextafter(self.thresholds, -np.inf), self.thresholds)
         return self.features.repeat(2), limits.repeat(2), 2 * self.children.ravel(), ~self.is_leaf.repeat(2)

@@ -58,7 +58,11 @@ class Nearness:
         mask = measures.fixed_mask(fixed, names_of(distribution, network), size)
         mask[[*sanity.flags_of(distribution, size), *network._levels]] = True
         whole = network._whole & (distribution._columns() is not None)
-        mask |= whole & of_slopes
+        if of_slopes and whole.any() and (mask := mask | whole).all():
+            raise InputError(
+                "a slope needs an input of fractions, and each of this model's is fixed, a category or a whole "
+                "number; ask about its decision instead, with --property label"
+            )
         # Only in a ball is delta a limit. Other noise is added as it is, and the model rounds the sum.
         self._whole = whole & ~mask
         if self._whole.any() and "noise" in distribution._record():

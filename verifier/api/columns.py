@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
+from math import inf
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from frontends.ir import Array
 from frontends.network import Network
 from verifier.probability.distributions.law import Distribution
 from verifier.probability.distributions.points import PointLaw
+from verifier.search.targets.clauses import Clause
 
 
 def columns_of(network: Network) -> ModelColumns:
@@ -49,6 +52,27 @@ def _check(values_of: Callable[[int], Array | None], names: Sequence[str] | None
         if values is not None and len(broken := values[values != np.rint(values)]):
             raise InputError(
                 f"the model takes whole numbers for the input {name}, and {broken[0]:g} is none; round it"
+            )
+
+
+def check_region(clauses: Sequence[Clause], network: Network) -> None:
+    """Refuse a specification whose input region gives an input of categories any other value."""
+    names, is_whole = network._input_names, network._whole
+    boxes = {id(clause.box): clause.box for clause in clauses}.values()
+    for (entry, levels), box in product(network._levels.items(), boxes):
+        low, high = (
+            sign * float(box[entry, sign][0]) if (entry, sign) in box else sign * inf for sign in (-1, 1)
+        )
+        low, high = np.rint([low, high]) if is_whole[entry] else (low, high)
+        count = high - low + 1 if is_whole[entry] or low == high else inf
+        if count > sum(low <= level <= high for level in levels):
+            texts = network._categories.get(entry)
+            known = [
+                f"{level:g}" + (f" for {quoted(texts[int(level)])}" if texts else "") for level in levels
+            ]
+            raise InputError(
+                f"the input {quoted(names[entry]) if names else entry} is one of {listed(known)}, and the "
+                f"specification lets it run from {low + 0.0:g} to {high + 0.0:g}; allow only those values"
             )
 
 

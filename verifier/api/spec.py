@@ -10,7 +10,7 @@ from frontends import vnnlib
 from frontends.data.source import Source
 from frontends.errors import InputError
 from frontends.network import Network
-from verifier.api import asking, provenance, records, sanity
+from verifier.api import asking, columns, provenance, records, sanity
 from verifier.api.certifying import Certifier
 from verifier.api.inputs import distribution_of
 from verifier.api.requests.base import answers
@@ -61,6 +61,8 @@ def verify_spec(request: SpecRequest) -> Result:
             names.extend(_input_names(parsed))
         stated = of_specification(vnnlib.clauses(parsed, *sizes), network.output_size)
         clauses = region.boxed(stated, *sizes, read.name, clock)
+        if eps == 0 or distribution is None:
+            columns.check_region(clauses, network)
         if eps > 0 and distribution is None:
             return Unsafe(network, region.uniform_on(clauses, *sizes), eps, clauses)
         if eps > 0 and distribution is not None:

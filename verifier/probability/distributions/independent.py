@@ -78,9 +78,10 @@ class Independent(Distribution):
 
     def _for_model(self, model: ModelColumns) -> "Independent":
         order = model.order(self._names, "the distribution") or list(range(len(self._laws)))
-        given = (shares := self._with_shares) or self._laws
-        if not (shares or model.categories) and order == list(range(len(given))):
+        if not (self._has_shares or model.categories) and order == list(range(len(self._laws))):
             return self
+        stated = self.laws if self._has_shares else self._laws
+        given = [one for law in stated for one in ([law] if isinstance(law, Mapping) else _read(law))]
         if self._width is None:  # one law serves all inputs
             for categories in model.categories.values():
                 _in_codes(given[0], categories)
@@ -93,11 +94,8 @@ class Independent(Distribution):
         return Independent(laws, bounds=(ends.lower[order], ends.upper[order]), names=names)
 
     @property
-    def _with_shares(self) -> list[Any]:
-        """The law of each input, with each dict of shares as it was given. It is empty if there is no such dict."""
-        if not (isinstance(self.laws, tuple) and any(isinstance(law, Mapping) for law in self.laws)):
-            return []
-        return [one for law in self.laws for one in ([law] if isinstance(law, Mapping) else _read(law))]
+    def _has_shares(self) -> bool:
+        return isinstance(self.laws, tuple) and any(isinstance(law, Mapping) for law in self.laws)
 
     def _values(self, entry: int, size: int) -> Array | None:
         found = self._for(size)[entry]
@@ -105,6 +103,8 @@ class Independent(Distribution):
 
     def _simplest(self) -> Distribution:
         """Returns an equivalent Uniform or Normal, whose box probabilities are exact. Returns self if there is none."""
+        if self._has_shares:  # their names must be kept until a model gives the codes
+            return self
         low, high = np.array([(m.low, m.high) for m in self._marginals]).T
         varying = [law for law, varies in zip(self._laws, low < high, strict=True) if varies]
         laws = [law for law in varying if isinstance(law, ScipyLaw)]

@@ -24,7 +24,7 @@ _USUAL_NAMES = {"normal": "norm", "gaussian": "norm", "exponential": "expon", "b
 
 def read_distribution(path: str | os.PathLike[str]) -> Distribution:
     """Read the distribution in a TOML file, with its inputs' names if the file gives them."""
-    return _distribution(read_source(path, _LARGEST_FILE), ModelColumns())
+    return _distribution(read_source(path, _LARGEST_FILE), None)
 
 
 def read_sourced_distribution(path: str | os.PathLike[str], model: ModelColumns) -> Distribution:
@@ -33,7 +33,7 @@ def read_sourced_distribution(path: str | os.PathLike[str], model: ModelColumns)
     return with_source(_distribution(source, model), path=source.name, sha256=source.sha256)
 
 
-def _distribution(source: Source, model: ModelColumns) -> Distribution:
+def _distribution(source: Source, model: ModelColumns | None) -> Distribution:
     document = read_toml(source)
     with inside(source.name):
         version = document.get("version", 1)
@@ -42,9 +42,9 @@ def _distribution(source: Source, model: ModelColumns) -> Distribution:
         check_keys(document, [], ["version", "input", "joint"])
         if ("input" in document) == ("joint" in document):
             raise InputError("it needs either [[input]] tables or one [joint] table; give one of the two")
-        if "joint" in document:
-            return _joint(document["joint"])._for_model(model)
-        return _inputs(document["input"])._for_model(model)._simplest()
+        found = _joint(document["joint"]) if "joint" in document else _inputs(document["input"])
+        found = found if model is None else found._for_model(model)
+        return found._simplest() if isinstance(found, Independent) else found
 
 
 def _tables(value: Any, header: str) -> list[dict[str, Any]]:

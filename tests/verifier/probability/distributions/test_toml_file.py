@@ -24,7 +24,8 @@ def read(tmp_path):
 
 def test_the_manuals_examples(read):
     examples = re.findall(r"```toml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
-    independent, normal, mixture = map(read, examples)
+    independent, categories, normal, mixture = map(read, examples)
+    assert categories._values(1, 2).tolist() == [1, 2.5]
     assert [type(one) for one in (independent, normal, mixture)] == [Independent, Normal, Mixture]
     assert independent._names == ("speed", "angle", "braking")
     assert independent._spread("range", 3).tolist() == [60, 1, 1]
