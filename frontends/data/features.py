@@ -54,6 +54,8 @@ class TableOptions:
 
 def table_examples(source: Source, size: int, options: TableOptions) -> Examples:
     """Read a table as examples of `size` inputs. A categorical column expands in place to one-hot inputs."""
+    if source.not_numbers and not any(vars(options.model).values()):
+        raise InputError(source.not_numbers)
     table = read_table(source, header=options.header, names=options.names)
     if next(table.rows(), None) is None:
         raise InputError(f"{source.name} has a header but no rows; add data, or use --no-header")

@@ -49,6 +49,8 @@ class Source:
     """Whether the first row is known to hold the column names."""
     doubtful: frozenset[str] = frozenset()
     """The cells that were stored as text and could be either of two numbers, such as 1.200."""
+    not_numbers: str = ""
+    """For a data frame with texts or gaps, the error to give unless the model has its own way to read columns."""
 
     encoding: str | None = None
     """The encoding that the user chose, by default UTF-8. It is None for files that have no encoding option."""

@@ -33,7 +33,7 @@ def with_codes(model: ModelProto) -> texts.Coded:
         return shared
     encoding = graphs.copied(shared.model)
     cleanup.prune(encoding, [node.output[0] for node in encoding.graph.node if node.op_type in _MATCHERS])
-    inputs, own = read_inputs(encoding.graph, shared.categories), {}
+    inputs, own = read_inputs(encoding.graph, shared.categories), dict[str, list[int]]()
     for port in with_levels(inputs, encoding, Translation(encoding, inputs)):
         if port.dtype == "string" and port.levels and all(port.levels):
             codes = sorted({int(code) for codes in port.levels for code in codes})

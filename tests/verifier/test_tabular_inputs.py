@@ -181,7 +181,7 @@ def test_a_whole_number_moves_no_further_than_delta(network, delta, verdict):
 
 def test_questions_in_which_nothing_could_move_are_refused(network):
     asked = {"inputs": Data(ROWS), "fixed": [2], "eps": 0.1, "delta": 0.5}
-    with pytest.raises(InputError, match="delta 0.5 moves none by 1"):
+    with pytest.raises(InputError, match=r"delta 0\.5 moves none by 1"):
         verifier.verify(network, property="label", **asked)
     with pytest.raises(InputError, match="a slope needs an input of fractions"):
         verifier.verify(network, k=1, **asked)

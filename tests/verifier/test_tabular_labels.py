@@ -52,7 +52,7 @@ def test_local_robustness_of_an_ensemble(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["one-hot", "whole categories", "network", "scaled trees", "imputed", "ordinal"]
+    "name", ["one-hot", "whole categories", "network", "scaled trees", "imputed", "ordinal", "bins", "rare"]
 )
 def test_local_robustness_of_a_pipeline(name):
     model, frame = tabular.pipeline(name), tabular.loans()[:12]

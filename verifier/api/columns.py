@@ -43,7 +43,7 @@ def _check(values_of: Callable[[int], Array | None], names: Sequence[str] | None
         if entry in levels and (values is None or not np.isin(values, levels[entry]).all()):
             texts = categories.get(entry)
             known = [quoted(texts[int(level)]) if texts else f"{level:g}" for level in levels[entry]]
-            others = () if values is None or texts else np.setdiff1d(values, levels[entry])
+            others = [] if values is None or texts else np.setdiff1d(values, levels[entry]).tolist()
             given = f"the value {others[0]:g}" if len(others) else "other values"
             raise InputError(
                 f"the input {name} is one of {listed(known)}, and is given {given}; use rows of its categories "

@@ -7,10 +7,11 @@ A network that cannot be bounded is only sampled, in onnxruntime. With `--arithm
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from frontends.ir import Graph
+from frontends.ir import Forest, Graph
 from frontends.ir.definedness import is_guarded
 from frontends.stopping import overtime
 from verifier.costs import priced
@@ -32,6 +33,7 @@ _FILE_ALPHA = 1 / 16  # the share of alpha for each of at most two searches on t
 _FEWEST_DOUBTS = 16
 _OVERTIME = 0.5
 _STAKE = 1 / 4  # the share of the time for sampling the file that proofs get first
+_NOTICEABLE = 0.5  # seconds of sampling trees in the file, below which a slower way costs the user nothing
 _DEEP = 400  # steps. With more, the Python in one CROWN analysis takes seconds.
 _ATTACK_SECONDS = 0.01, 1.0  # the least and the most, for the attack on the file that precedes a search
 _HOPE = 1 / 4  # the share of the time limit that bounds get, where neither function can be sampled in time
@@ -208,14 +210,22 @@ class _Replayed(Supervisor):
         return self._file_seconds < min(overhead_seconds(graph), self._clock.timeout)
 
     def _slower_than_file(self, state: State) -> str | None:
-        """Return a note if each sample of the real function needs slow care, and proofs have had their turn."""
+        """Return a note if samples of the real function are slow beside the file's, and proofs have had their turn."""
         needed, spent = self._file_seconds, state.spent + state.sampler.spent
-        is_due = spent > _STAKE * needed and needed < self._clock.timeout and state.check.evaluator.is_vague
-        return (
-            _QUICKER
-            if is_due and state.sampler.seconds_to_settle(state.partition.strata) > needed / _STAKE
-            else None
-        )
+        if not (spent > _STAKE * needed and needed < self._clock.timeout):
+            return None
+        if needed > _NOTICEABLE and self._has_pairs_on_trees:
+            return _QUICKER
+        is_vague = state.check.evaluator.is_vague
+        is_slow = is_vague and state.sampler.seconds_to_settle(state.partition.strata) > needed / _STAKE
+        return _QUICKER if is_slow else None
+
+    @cached_property
+    def _has_pairs_on_trees(self) -> bool:
+        """onnxruntime walks trees several times as fast as NumPy. Single inputs are left to bounds, which suit them."""
+        graph = self._question.graph
+        nodes = (step.node for step in graph.steps) if graph and self._question.law.moving.any() else ()
+        return any(isinstance(node, Forest) and not node.is_table for node in nodes)
 
     def _cannot_enclose(self, state: State) -> bool:
         """Whether rounding error leaves so many sampled pairs undecided that sampling should move to onnxruntime."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from numbers import Real
@@ -99,8 +99,10 @@ class Data(Distribution):
             "bounds": ends,
             "noise": None if noise == "uniform" else noise,
         }
-        if given or fit is not None or isinstance(rows, str | PathLike) or _needs_model(rows):
+        fault = "" if given else _not_numbers(rows)
+        if given or fit is not None or isinstance(rows, str | PathLike) or fault:
             source = _snapshot(rows, list(given))
+            source = replace(source, not_numbers=fault) if fault else source
             vars(self).update(rows=source, _unread={"data": source, "fit": fit, **stated, **given})
             return
         table, hull = checked_rows(rows)
@@ -209,12 +211,14 @@ class Data(Distribution):
         }
 
 
-def _needs_model(rows: Any) -> bool:
-    """Whether this is a data frame with texts or gaps, which only a model's encoders and imputers can read."""
-    columns = (np.asarray(rows[name]) for name in column_names(rows) or ())
-    return any(
-        each.dtype.kind in "OSU" or (each.dtype.kind == "f" and np.isnan(each).any()) for each in columns
-    )
+def _not_numbers(rows: Any) -> str:
+    """Return why a data frame is no plain table of numbers, or "". A model's encoders and imputers may yet read it."""
+    try:
+        if column_names(rows) and len(rows):
+            checked_rows(rows)
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def _option(name: str, value: Any) -> Any:

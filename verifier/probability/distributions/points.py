@@ -142,6 +142,11 @@ class MarginalPoints(PointLaw):
         )
         return product(shares, self.solid(cells.box))
 
+    def reaches(self, boxes: Interval) -> Array:
+        """This goes by the estimates, since an upper bound with a margin for SciPy's error is never 0."""
+        sides = [m.spans(boxes.lower[:, i], boxes.upper[:, i]).mass for i, m in enumerate(self._marginals)]
+        return np.asarray(self.solid(boxes) & (np.prod(sides, axis=0) > SMALLEST_MASS))
+
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
         lower, upper = cells.box.lower, cells.box.upper
         columns = [
