@@ -12,7 +12,8 @@ def test_layers_and_counts(verify):
     assert summary["sha256"] == hashlib.sha256(Path("classes.onnx").read_bytes()).hexdigest()
     assert (summary["schema"], summary["opset"]) == (1, 13)
     assert summary["operators"] == {"MatMul": 1, "Relu": 1, "Softmax": 1}
-    assert summary["inputs"] == [{"name": "x", "shape": [1, 2], "dtype": "float32", "indices": None}]
+    unset = dict.fromkeys(("indices", "categories", "levels"))
+    assert summary["inputs"] == [{"name": "x", "shape": [1, 2], "dtype": "float32", **unset}]
     assert [layer["kind"] for layer in summary["layers"]] == ["dense", "relu", "softmax"]
     assert (summary["neurons"], summary["softmax"], summary["piecewise_linear"]) == (4, True, False)
 

@@ -191,7 +191,7 @@ ESTIMATORS = {
     "logistic": (LogisticRegression(), "argmax"),
     "perceptron": (MLPClassifier((4,), solver="lbfgs", random_state=0), "argmax"),
     "support vectors": (LinearSVC(), "argmax"),
-    "forest": (RandomForestClassifier(3, max_depth=2, random_state=0), "own"),
+    "forest": (RandomForestClassifier(3, max_depth=2, random_state=0), "argmax"),
 }
 
 
