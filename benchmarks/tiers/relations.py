@@ -45,7 +45,7 @@ def rounded(options: Options) -> Iterator[Record]:
 
 
 def _in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
-    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    copy: onnx.ModelProto = onnx.ModelProto.FromString(model.SerializeToString())
     for tensor in copy.graph.initializer:
         if (values := onnx.numpy_helper.to_array(tensor)).dtype == np.float32:
             tensor.CopyFrom(

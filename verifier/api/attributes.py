@@ -59,7 +59,15 @@ def _selected(inputs: Inputs, flag: str, choices: Sequence[str]) -> list[int]:
             place for place, name in enumerate(names) if loosely(_split(name)[0]) == loosely(word.strip())
         ]
         is_own = loosely(word.strip()) in map(loosely, names) or not family
-        places += inputs.selected(flag, [word]) if is_own else family
+        try:
+            places += inputs.selected(flag, [word]) if is_own else family
+        except InputError as error:
+            unread = (
+                ". Only the model's inputs count: a column that it does not read cannot change its decision"
+            )
+            raise InputError(
+                f"{error}{unread * bool(inputs.network._input_names)}".replace("?.", "?")
+            ) from None
     return list(dict.fromkeys(places))
 
 

@@ -26,14 +26,18 @@ class Reached(NamedTuple):
     values: Interval
     """The range of each output on each box. It is exact for each tree alone."""
     forks: Forks
+    visits: int
+    """How many tree nodes the boxes reached in all."""
 
 
 def reached(node: Forest, boxes: Interval) -> Reached:
     size = max(1, _MOST_VISITS // node.values.size)
     parts = [_reached(node, boxes[at : at + size], at) for at in range(0, max(len(boxes), 1), size)]
-    low, high, box, tree, feature, *ends = map(np.concatenate, zip(*parts, strict=True))
+    visits, low, high, box, tree, feature, *ends = map(np.concatenate, zip(*parts, strict=True))
     values = Interval(low.reshape(-1, node.size), high.reshape(-1, node.size))
-    return Reached(values, Forks(box, tree, feature, Interval(*ends[:2]), Interval(*ends[2:])))
+    return Reached(
+        values, Forks(box, tree, feature, Interval(*ends[:2]), Interval(*ends[2:])), int(visits.sum())
+    )
 
 
 def jumps(node: Forest, boxes: Interval, moves: Interval) -> Interval:
@@ -83,4 +87,5 @@ def _reached(node: Forest, boxes: Interval, offset: int) -> list[Array]:
         forks.append([offset + box[both], tree[both], node.features[nodes[both]], *ends])
         is_leaf, own = node.is_leaf[nodes, None], node.values[nodes]
         low, high = np.where(is_leaf, own, lows.min(axis=0)), np.where(is_leaf, own, highs.max(axis=0))
-    return [low, high, *map(np.concatenate, zip(*forks, strict=True))]
+    visits = np.array([len(level[0]) for level in levels], int)
+    return [visits, low, high, *map(np.concatenate, zip(*forks, strict=True))]

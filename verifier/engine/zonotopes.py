@@ -200,7 +200,7 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
 
 def _forest(node: Forest, source: Twin) -> tuple[Twin, Array]:
     box = source.value.bounds
-    values, forks = reached(node, box)
+    values, forks, _ = reached(node, box)
     forked = np.zeros(box.lower.shape, bool)
     forked[forks.box, forks.feature] = True
     first = np.zeros(values.lower.shape, int)

@@ -148,14 +148,13 @@ def test_fixed_by_name_index_or_range(result, fixed, verdict):
     assert (0 in answer["question"]["fixed"]) == (verdict == "holds")
 
 
-def test_columns_must_follow_the_order_of_named_inputs(verify):
+def test_columns_are_matched_to_named_inputs_in_any_order(verify):
     graph = "g (float[N,1] a, float[N,1] b) => (float[N,1] y) {y = Sub(a, b)}"
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {graph}'), "two.onnx")
     Path("t.csv").write_text("b,a\n5,7\n")
-    status, _, err = verify(f"two.onnx {ASK} --k 1 --data t.csv")
-    assert (status, "use --columns a,b" in err) == (2, True)
-    out = verify(f"two.onnx {ASK} --k 1 --data t.csv --columns a,b --json").out
-    assert json.loads(out)["counterexample"]["x"] == [7, 5]
+    for columns in ("", "--columns a,b"):
+        out = verify(f"two.onnx {ASK} --k 1 --data t.csv {columns} --json").out
+        assert json.loads(out)["counterexample"]["x"] == [7, 5]
 
 
 def test_names_stay_text(verify):

@@ -39,6 +39,7 @@ from verifier.engine.crown.inputs import Boxes, InputSets
 from verifier.engine.crown.products import ProductRelaxation
 from verifier.engine.crown.relaxation import Relaxation, may_be_unstable
 from verifier.engine.elementwise import Line
+from verifier.engine.forests import Reached, reached
 from verifier.engine.ibp import VALUES
 
 MEMORY = 1 << 28
@@ -48,6 +49,7 @@ _COPIES = 16  # how many arrays as large as the widest forms one step holds at o
 _TASK_SECONDS, _TASKS_A_TURN = 0.02, 8
 # For one form. On a smaller network, a zonotope ahead of back-substitution saves too little.
 _LARGE_SECONDS = 2e-4
+_VISIT = 100  # following a box to one tree node takes about as long as so many entries of an array
 FEW_INPUTS = 64
 """With up to this many inputs, a pass through the network for each of them costs little."""
 
@@ -65,6 +67,8 @@ class Crown(BackSubstitution):
         """Whether a `build` with more time might give narrower ranges."""
         self.chosen: dict[Node, tuple[Line, Line]] = {}
         """Lines below and above a node's neurons, where a subclass has chosen them. A maximum needs them."""
+        self.trees: dict[Node, Reached] = {}
+        """What the boxes reach in each forest."""
 
     def build(self, seconds: float = np.inf, each: Map = map, *, outputs: bool = False) -> Iterator[float]:
         """Compute the intermediate bounds layer by layer, and yield the estimated seconds of each piece of work.
@@ -84,7 +88,7 @@ class Crown(BackSubstitution):
         of_curves |= {len(graph.steps)} if outputs else set()
         ahead = [] if earlier else self._forward_passes(each)
         # Each range is narrowed in place, before the traversal goes on from it.
-        for value, known in enumerate(graph.values(self.inputs.boxes, VALUES)):
+        for value, known in enumerate(graph.values(self.inputs.boxes, {**VALUES, Forest: self._forest})):
             if earlier and value != INPUT:
                 _narrow(known, ..., earlier[value])
             self._narrow_rewritten(value, known)
@@ -99,6 +103,8 @@ class Crown(BackSubstitution):
                 yield from self._tighten(value, lambda ends: ends.lower < ends.upper, seconds, each)
             elif value in of_relus:
                 yield from self._tighten(value, partial(may_be_unstable, slack=self._slack), seconds, each)
+            if value != INPUT and (trees := self.trees.get(graph.steps[value - 1].node)):
+                passes += priced(entries=_VISIT * trees.visits)
             yield passes + priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
 
     def up_to(self, value: int) -> "Crown":
@@ -120,6 +126,10 @@ class Crown(BackSubstitution):
     def forms_at_once(self) -> int:
         """The number of dense linear forms that can be back-substituted together within the memory cap."""
         return max(1, self._memory // (8 * _COPIES * self.graph.width))
+
+    def _forest(self, node: Forest, boxes: Interval) -> Interval:
+        self.trees[node] = reached(node, boxes)
+        return self.trees[node].values
 
     def _forward_passes(self, each: Map) -> list[Forward]:
         boxes = self.inputs.boxes

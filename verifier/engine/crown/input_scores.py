@@ -21,7 +21,6 @@ from frontends.ir import (
 from frontends.ir.arrays import to_numpy
 from verifier.engine.crown.backward import LinearBounds
 from verifier.engine.crown.bounds import Crown
-from verifier.engine.forests import reached
 
 
 class InputScores:
@@ -70,7 +69,7 @@ class InputScores:
 
     def _forest(self, node: Forest, moves: Array) -> Array:
         """Each test that goes both ways charges its argument with the distance between its two sides."""
-        forks, shares = reached(node, self._arguments[node]).forks, self._shares(moves).reshape(self._shape)
+        forks, shares = self._crown.trees[node].forks, self._shares(moves).reshape(self._shape)
         first, second = forks.first, forks.second
         sizes = (np.abs(first.lower - second.lower) + np.abs(first.upper - second.upper)).sum(axis=1) + TINY
         charges = np.zeros((len(shares), node.trees, shares.shape[2]))

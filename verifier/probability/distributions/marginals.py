@@ -133,8 +133,11 @@ class Atoms(Marginal):
         return Spans(start, end - start, np.zeros(start.shape, bool))
 
     def mass(self, lower: Array, upper: Array) -> Interval:
-        error = 4 * _ERROR + len(self.values) * _FLOOR
-        return Interval.around(self.spans(lower, upper).mass, error).meet(Interval(np.zeros(1), np.ones(1)))
+        first, last = np.searchsorted(self.values, lower), np.searchsorted(self.values, upper, "right")
+        is_between = (first == last) & (self.is_complete | ((first > 0) & (first < len(self.values))))
+        error = np.where(is_between, 0.0, 4 * _ERROR + len(self.values) * _FLOOR)
+        mass = self.spans(lower, upper).mass
+        return Interval((mass - error).clip(min=0), (mass + error).clip(max=1))
 
     def point(self, spans: Spans, share: Array) -> Array:
         places = np.searchsorted(self._levels[1:-1], spans.start + share * spans.mass, "right")

@@ -229,7 +229,9 @@ class ValueBounder(Bounder):
 
         # The row that is nearest to being refuted says where to cut. One on inputs alone is exact already, and
         # following it would never cut the inputs that it does not mention.
-        is_relaxed = target.output_weights(np.arange(2 * target.size)).any(axis=1)[target.sides[clauses]]
+        is_relaxed = np.take(
+            target.output_weights(np.arange(2 * target.size)).any(axis=1), target.sides[clauses]
+        )
         nearest = owner, target.sides[clauses, np.where(is_relaxed, rows.least, -np.inf).argmax(axis=1)]
         influence = linear.influence[nearest] + _SLOPE_WEIGHT * np.abs(linear.slopes[nearest])
         shrunk = (suspect.upper - suspect.lower) / (boxes.upper - boxes.lower)[owner[starts]]
