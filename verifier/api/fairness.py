@@ -1,5 +1,6 @@
 """The public function `verify_fairness`, which asks whether protected inputs can change a decision."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +18,7 @@ from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.fairness_results import AttributeRates, FairnessResult
 from verifier.properties.relations.fairness import Fairness
 from verifier.properties.relations.group_rates import rates_of
-from verifier.properties.relations.protected import Alternatives
+from verifier.properties.relations.protected import Alternatives, Attribute
 from verifier.results import ENCLOSED, Probability
 from verifier.search.loop import Outcome
 from verifier.search.verdict import CurrentVerdict
@@ -51,7 +52,7 @@ def verify_fairness(request: FairnessRequest) -> FairnessResult:
     outcome = rate.outcome(inputs, ask)
     if alternatives.has_ranges and outcome.arithmetic != ENCLOSED:
         outcome = _without_upper_bound(outcome)
-    result, found = rate.result(inputs, outcome, asked), list[AttributeRates]()
+    result, found = rate.result(inputs, outcome, asked, _caveats(protected)), list[AttributeRates]()
     clock = Clock.with_left(
         max(request.timeout, _LEAST_SECONDS), request.cancel, max(rate.clock.remaining, _LEAST_SECONDS)
     )
@@ -69,6 +70,14 @@ def verify_fairness(request: FairnessRequest) -> FairnessResult:
     )
     answer = FairnessResult(**vars(replace(result, notes=result.notes + cut)), attributes=tuple(found))
     return rate.certified(answer, outcome)
+
+
+def _caveats(protected: Sequence[Attribute]) -> list[str]:
+    return [
+        f"Only {len(each.values):,} values of {each.name} were tried, from {each.values.min():g} to {each.values.max():g}."
+        for each in protected
+        if not each.is_complete
+    ]
 
 
 def _favourable(given: str | int | None, model: Classifier) -> int | None:

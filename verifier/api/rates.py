@@ -67,6 +67,8 @@ class Inputs:
         """Return an input's values, or None if it is continuous. Also say whether they are certainly all."""
         if (values := self.distribution._values(place, self.network.input_size)) is not None:
             return values, True
+        if place in self.points.values:  # a law with no end, without its negligible tail
+            return self.points.values[place], False
         seen = np.unique(self.pilot[:, place])
         is_discrete = not self.points.continuous[place] and len(seen) <= min(
             _FEW_VALUES, len(self.pilot) // 8

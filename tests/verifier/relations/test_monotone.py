@@ -99,6 +99,13 @@ def test_a_dip_between_the_values_of_a_discrete_input_does_not_count():
     assert verify_monotone(model, increasing=0, inputs=Uniform(0, 3)).verdict == "violated"
 
 
+def test_a_drop_between_two_values_of_an_endless_law_is_not_stepped_over():
+    """The slope is 1 at every whole number, and the output drops between 20 and 21."""
+    model = chain(([[1.0]] * 3, [0, -20.2, -20.4]), "Relu", ([[1.0, -50, 50]], [0]))
+    result = verify_monotone(model, increasing=0, inputs=Independent([stats.poisson(1)]), arithmetic="real")
+    assert result.verdict == "violated"
+
+
 def test_of_two_probabilities_the_second_is_watched():
     model = chain(([[1.0, 0], [2.0, -1]], [0, 0]), "Softmax")
     assert verify_monotone(model, increasing=0, decreasing=1, inputs=BOX).verdict == "holds"

@@ -103,10 +103,8 @@ class SignBounder(Bounder):
         If all of one region is to be proved, then each box need only meet the next.
         """
         is_chain = self._question.covers_region
-        if is_chain and trend.is_discrete:
-            return np.maximum(
-                upper, trend.values.take(np.searchsorted(trend.values, upper, "right"), mode="clip")
-            )
+        if is_chain and (values := self._question.law.values.get(trend.input)) is not None:
+            return np.maximum(upper, values.take(np.searchsorted(values, upper, "right"), mode="clip"))
         if is_chain:
             return upper
         return np.maximum(
