@@ -127,7 +127,7 @@ def with_models(request: CheckRequest) -> tuple[CheckRequest, Network]:
         if not isinstance(other, Network):
             like = file if isinstance(file, ModelFile) else ModelFile(model="")
             path = os.fspath(other) if isinstance(other, os.PathLike) else other
-            other = replace(like, model=path, output=request.other_output or like.output)
+            other = replace(like, model=path, output=tuple(request.other_output) or like.output)
         elif request.other_output:
             raise InputError("other_output is for a file; give `output` to `load` instead")
         other = _model(read, request, other, of_other, of_other, 1)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from operator import index, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,12 @@ from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
 from verifier.api import asking, attributes, measures, records
 from verifier.api.columns import names_of
-from verifier.api.inputs import distribution_of
 from verifier.api.other_model import reads_of
 from verifier.api.rates import Inputs
 from verifier.api.requests.relations import RateRequest
 from verifier.api.requests.shared import Distance
 from verifier.checker.question import kind_of
+from verifier.probability.distributions import Uniform
 from verifier.properties.labels.decision import Decision
 
 
@@ -134,8 +135,13 @@ def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def _attributes(listed: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Return protected attributes in the order of their inputs, each named after the first of those."""
-    named = ({**each, "name": f"input {each['inputs'][0]:d}"} for each in listed)
-    return sorted(named, key=lambda each: each["inputs"])
+    found = []
+    for each in listed:
+        inputs, kept = list(map(index, each["inputs"])), each.keys() & {"values", "range", "allowed"}
+        found.append(
+            {"name": f"input {inputs[0]}", "inputs": inputs} | {name: each[name] for name in sorted(kept)}
+        )
+    return sorted(found, key=itemgetter("inputs"))
 
 
 def _columns(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> dict[str, Any]:
@@ -170,7 +176,7 @@ def _measures(question: Mapping[str, Any], given: Mapping[str, Any], network: Ne
     delta = given["delta"] or question.get("delta")
     nearness = asking.Nearness(
         Distance(input_units=units),
-        distribution_of(inputs, network),
+        Uniform(0, 1) if inputs is None else inputs,
         network,
         delta if isinstance(delta, float | int) and delta > 0 else 1.0,
         () if fixed is None else fixed,

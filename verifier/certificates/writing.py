@@ -15,9 +15,9 @@ from frontends.ir import Array
 from frontends.network import Network
 from frontends.stopping import polling
 from verifier.certificates import evidence
-from verifier.checker.audit import threads
+from verifier.checker.audit import refusing_nonsense, threads
 from verifier.checker.document import FORMAT, SCHEMA, Record, seal
-from verifier.checker.outcomes import Poll, UndecidedError
+from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.question import Reader
 from verifier.checker.safety import Map
 from verifier.results import Counterexample, Evidence, Function, Probability, Result, Verdict, Work
@@ -76,7 +76,7 @@ def written(
     document = json.loads(json.dumps(document))  # as the checker will see it
     with threads(workers) as each:
         try:
-            with polling(preparing):
+            with polling(preparing), refusing_nonsense():
                 reader = Reader(document, *models)
             shortfalls = [
                 _support(reader, number, claim, stated, result, each, next(limits))
@@ -84,6 +84,8 @@ def written(
             ]
         except UndecidedError as reason:
             shortfalls = [str(reason)]
+        except RefusedError as refusal:  # the checker derives parts of a question again, and may disagree
+            shortfalls = [f"The checker will find that {refusal}."]
     distinct = list(dict.fromkeys(filter(None, shortfalls)))
     document["unchecked"] = distinct
     document["sha256"] = seal(document)
@@ -125,7 +127,8 @@ def _support(
     """
     if claim.verdict == "unknown":
         return "The search did not decide, so there is no claim to check."
-    question = reader.on_file(number) if claim.function == "file" else reader.question(number)
+    with refusing_nonsense():
+        question = reader.on_file(number) if claim.function == "file" else reader.question(number)
     against = None
     if claim.verdict == "violated":
         against = evidence.for_violation(question, stated["counterexample"], limit(1))

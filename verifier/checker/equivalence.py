@@ -19,7 +19,7 @@ from verifier.checker.labels import UNKNOWN, Labels
 from verifier.checker.laws import Law
 from verifier.checker.properties import Bounded, Property, Target, Unsafe, ball_around, misses
 from verifier.checker.rounding import above, float_above, float_below, length
-from verifier.checker.runs import InFile, LabelsInFile
+from verifier.checker.runs import InFile, LabelsInFile, is_broken
 from verifier.checker.shares import Floors, all_positive
 from verifier.checker.substitution import Inputs
 from verifier.checker.variants import Variants, disagree, verdict
@@ -200,9 +200,7 @@ class AgreementInFile(InFile):
         first, second, own = np.hsplit(y_prime, [self._first.network.output_size, self.network.output_size])
         first = np.hstack([first, own[:, : int(self._first.network._decision is not None)]])
         second = second if self._second.network._decision is None else np.hstack([second, own])
-        return np.asarray(
-            ~np.isfinite(y_prime).all(axis=1) | (self._first.labels(first) != self._second.labels(second))
-        )
+        return np.asarray(is_broken(y_prime) | (self._first.labels(first) != self._second.labels(second)))
 
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         return self._first.excess(x, x_prime, y, y_prime)

@@ -19,7 +19,7 @@ from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Bounded, Property
 from verifier.checker.protected import Attribute, attribute_of
 from verifier.checker.rounding import rational
-from verifier.checker.runs import LabelsInFile
+from verifier.checker.runs import LabelsInFile, is_broken
 from verifier.checker.variants import Variants, disagree, verdict
 
 _MOST_COMBINATIONS, _CELLS = 1024, 16
@@ -197,7 +197,7 @@ class FairnessInFile(LabelsInFile):
         self.incomplete = None if alternatives.is_complete and not alternatives.has_ranges else _SOME_VALUES
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        found, size = ~np.isfinite(y_prime).all(axis=1), 1 + _BLOCK_NUMBERS // (self.runs * x.shape[1])
+        found, size = is_broken(y_prime), 1 + _BLOCK_NUMBERS // (self.runs * x.shape[1])
         for start in range(0, len(x), size):
             owner, variants, _ = self._alternatives.of(*[x_prime[start : start + size]] * 2, on_grid=True)
             if (is_other := (variants != x_prime[start + owner]).any(axis=1)).any():

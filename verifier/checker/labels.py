@@ -16,9 +16,17 @@ from verifier.checker.exact import Box, Row
 from verifier.checker.graphs import without_last
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import UndecidedError
-from verifier.checker.points import Near
-from verifier.checker.properties import Bounded, Property, Target, ball_around, misses, near, out_of_reach
-from verifier.checker.rounding import TINY, float_above, float_below, gamma, rational
+from verifier.checker.properties import (
+    Bounded,
+    Property,
+    Target,
+    around,
+    ball_around,
+    misses,
+    near,
+    out_of_reach,
+)
+from verifier.checker.rounding import float_above, float_below, rational
 from verifier.checker.shares import Floors
 from verifier.checker.substitution import Inputs
 
@@ -109,9 +117,7 @@ class Labels(Property):
         if self.graph.is_piecewise_linear:
             return UNKNOWN not in self.exactly(ends, ties=False)
         # The model may jump, so the labels must be the same on a small box around each input.
-        value, error = near(ends)
-        error = np.where(self.law.continuous | self.law.moving, gamma(0) * np.abs(value) + TINY, error)
-        outputs = points.evaluate(self.graph, Near(value, error))
+        outputs = points.evaluate(self.graph, around(self.law, ends))
         return UNKNOWN not in self._labels(outputs.lower, outputs.upper, ties=False)
 
     def wanted(self, lower: Array, upper: Array, roots: Array) -> Array:

@@ -45,13 +45,13 @@ class Law:
     def __init__(self, lower: Array, upper: Array, closeness: Closeness, words: str) -> None:
         self.lower, self.upper = np.atleast_2d(lower, upper)
         self.closeness, self.words = closeness, words
-        self.continuous = (self.lower < self.upper).any(axis=0)
+        self.continuous = np.asarray((self.lower < self.upper).any(axis=0))
         self.moving = ~closeness.fixed & self.continuous
         self.scales = np.where(self.moving, closeness.units, 0.0)
         reach = closeness.delta * self.scales
         self.reach = np.where(self.moving & (closeness.units != 1), np.nextafter(reach, np.inf), reach)
         """For each input, an upper bound on how far it can differ within a close pair."""
-        self.even = np.zeros(len(self.moving), bool)
+        self.even: Array = np.zeros(len(self.moving), bool)
         """The inputs that are known to be uniform within any box, whatever the others are."""
 
     @property
@@ -77,7 +77,9 @@ class Law:
         except UndecidedError:
             low, high = self.lower[0], self.upper[0]
             start = np.where(np.isfinite(low), low, np.minimum(high, 2) - 4)
-            return start + np.where(np.isfinite(high), high - start, 4) * rng.random((count, len(low)))
+            return np.asarray(
+                start + np.where(np.isfinite(high), high - start, 4) * rng.random((count, len(low)))
+            )
 
     @cached_property
     def extent(self) -> tuple[Array, Array]:
@@ -324,7 +326,7 @@ class Uniform(Separable):
 
     def least_masses(self, lower: Array, upper: Array) -> Array:
         shares = ((upper - lower) / (self.upper - self.lower))[:, self.continuous]
-        return np.fmax(shares.prod(axis=1) * (1 - gamma(4 * lower.shape[1])) - TINY, 0.0)
+        return np.asarray(np.fmax(shares.prod(axis=1) * (1 - gamma(4 * lower.shape[1])) - TINY, 0.0))
 
     def masses(self, lower: Array, upper: Array) -> Array:
         width = self.upper - self.lower

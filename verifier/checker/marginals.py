@@ -101,9 +101,9 @@ class Marginal:
 
         The ends of a discrete input's interval must be among its values.
         """
-        (lower, upper), inverse = np.unique(
-            [self.place(lower), self.place(upper)], axis=1, return_inverse=True
-        )
+        sides = np.column_stack([self.place(lower), self.place(upper)]).view(complex)  # which sorts quickly
+        distinct, inverse = np.unique(sides, return_inverse=True)
+        lower, upper = distinct.real, distinct.imag
         # SciPy rounds as it shifts and scales an end, which is as if the end had moved a few floats.
         low, high = (
             gamma(0) * (np.nan_to_num(np.abs(end), posinf=0) + self._shift) * (not self.discrete)
@@ -214,11 +214,16 @@ class Independent(Law):
         return above(self._masses(lower, upper)[2], 4 * lower.shape[1])
 
     def least_masses(self, lower: Array, upper: Array) -> Array:
-        return np.fmax(self._masses(lower, upper)[0] * (1 - gamma(4 * lower.shape[1])) - TINY, 0.0)
+        return np.asarray(
+            np.fmax(self._masses(lower, upper)[0] * (1 - gamma(4 * lower.shape[1])) - TINY, 0.0)
+        )
 
     def draw_in(self, lower: Array, upper: Array, rng: Generator, poll: Poll) -> tuple[Array, Array, Array]:
         x = np.column_stack(
-            [m.draw_in(*ends, rng) for m, *ends in zip(self._marginals, lower.T, upper.T, strict=True)]
+            [
+                m.draw_in(low, high, rng)
+                for m, low, high in zip(self._marginals, lower.T, upper.T, strict=True)
+            ]
         )
         return x, x, self._masses(lower, upper)[1]
 

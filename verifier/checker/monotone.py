@@ -14,7 +14,7 @@ from verifier.checker.laws import Law
 from verifier.checker.points import Ends
 from verifier.checker.properties import Bounded, Property, near
 from verifier.checker.rounding import above, rational, sum_above
-from verifier.checker.runs import InFile
+from verifier.checker.runs import InFile, is_broken
 from verifier.checker.trends import Trend, Trends
 from verifier.checker.variants import verdict
 
@@ -115,15 +115,14 @@ class Monotone(Property):
     def _compared(self, x: Array, raised: Array, trend: Trend) -> tuple[Array, Array]:
         """Marks the rises that certainly go wrong, and those that may. Slopes decide where the outputs hardly move."""
         start, end = near(x), near(raised)
-        right, wrong = _ordered(
-            *((y.lower, y.upper) for y in (points.evaluate(self.graph, at) for at in (start, end))), trend
-        )
+        y, y_raised = points.evaluate(self.graph, start), points.evaluate(self.graph, end)
+        right, wrong = _ordered((y.lower, y.upper), (y_raised.lower, y_raised.upper), trend)
         if len(left := np.flatnonzero(~right.all(axis=1) & ~wrong.any(axis=1))):
             ranges = signs.by_intervals(self.graph, start.ends[0][left], end.ends[1][left])
             least, most = self._slopes(ranges, trend, len(left))
             right[left] |= least >= 0
             wrong[left] |= most < 0
-        return wrong.any(axis=1), ~right.all(axis=1)
+        return np.asarray(wrong.any(axis=1)), ~np.asarray(right.all(axis=1))
 
     def _highest(self, upper: Array, trend: Trend) -> Array:
         """Returns how far up the slope must be right, for the inputs up to `upper`."""
@@ -131,7 +130,7 @@ class Monotone(Property):
             following = self.law.either_side(trend.axis, upper)[1]
             if trend.is_listed:
                 following = trend.values.take(np.searchsorted(trend.values, upper, "right"), mode="clip")
-            return np.fmin(following, self.law.upper[0, trend.axis])
+            return np.asarray(np.fmin(following, self.law.upper[0, trend.axis]))
         return (
             np.fmin(sum_above(upper, np.array(trend.step)), trend.top)
             if trend.step
@@ -153,7 +152,7 @@ class Monotone(Property):
             trend.sign * linear[:, trend.axis],
         )
         right = ((least >= 0) | (middle > above(rest))).all(axis=1) | (lower == upper)[:, trend.axis]
-        return right, ((most < 0) | (middle < -above(rest))).any(axis=1), boxes
+        return right, np.asarray(((most < 0) | (middle < -above(rest))).any(axis=1)), boxes
 
     def _by_values(
         self, lower: Array, upper: Array, highest: Array, trend: Trend
@@ -206,7 +205,7 @@ class MonotoneInFile(InFile):
         self.runs = trends.runs + len(self._multiples) * sum(bool(trend.step) for trend in trends.each)
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        found, runtime = ~np.isfinite(y_prime).all(axis=1), self.network._runtime
+        found, runtime = is_broken(y_prime), self.network._runtime
         for trend, owner, raised in self._trends.rises(x_prime, self._multiples):
             if len(left := np.flatnonzero(~found[owner])):
                 # A batch is quicker, but may round differently. So each point's worst rise is run again by itself.

@@ -34,7 +34,7 @@ class Normal(Separable):
     def least_masses(self, lower: Array, upper: Array) -> Array:
         first, last, _ = self._tails(lower, upper)
         sides = (last - first - _TAIL_ERROR * last).clip(min=0)
-        return np.fmax(sides.prod(axis=1) * (1 - gamma(2 * lower.shape[1])) - TINY, 0.0)
+        return np.asarray(np.fmax(sides.prod(axis=1) * (1 - gamma(2 * lower.shape[1])) - TINY, 0.0))
 
     def _tails(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
         """Returns a pair midpoint's cdf at each interval's ends, and a sign: -1 if the interval was mirrored first."""

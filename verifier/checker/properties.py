@@ -129,6 +129,12 @@ def near(values: Array) -> Near:
     return Near(floats, (gamma(0) * np.abs(floats) + TINY) * (values != floats))
 
 
+def around(law: Law, values: Array) -> Near:
+    """Returns a tiny box around each rational input, with room on every input that varies."""
+    floats, error = near(values)
+    return Near(floats, np.where(law.continuous | law.moving, gamma(0) * np.abs(floats) + TINY, error))
+
+
 def ball_around(law: Law, root: int) -> Ball | None:
     """Returns the inputs near a data row, if they are fewer than those of its box."""
     radius, norm = float(above(np.array(law.closeness.delta * law.stretch))), law.closeness.norm
@@ -176,12 +182,21 @@ class Lipschitz(Property):
         return [] if norms.gain_is_at_most(jacobian, mpq(self.k), self._norm) else [[]]
 
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        start, end = near(x), near(x_prime)
+        must, may = self._classified(near(x), near(x_prime))
+        return must, may & ~(x == x_prime).all(axis=1)
+
+    def stays_violated(self, x: Array, x_prime: Array) -> bool:
+        """A model that jumps may violate at a single point, which has probability 0."""
+        if self.graph.is_piecewise_linear:
+            return True
+        start = around(self.law, x[None]) if self.law.rows is None else near(x[None])
+        return bool(self._classified(start, around(self.law, x_prime[None]))[0][0])
+
+    def _classified(self, start: Near, end: Near) -> tuple[Array, Array]:
         least_step, most_step = self._distance(start, end, self.law.closeness.units)
         y, y_prime = points.evaluate(self.graph, start), points.evaluate(self.graph, end)
         least, most = self._distance(y, y_prime, 1.0)
-        still = (x == x_prime).all(axis=1)
-        return least > above(self.k * most_step), ~(above(most) <= self.k * least_step) & ~still
+        return least > above(self.k * most_step), ~(above(most) <= self.k * least_step)
 
     def violates(self, x: Array, x_prime: Array) -> bool | None:
         if self.rational is None:

@@ -48,6 +48,11 @@ class Question(NamedTuple):
 class Reader:
     """Reads a certificate's question. A malformed one raises ValueError, KeyError or a similar built-in error."""
 
+    _network: Network
+    """The model or, in a question about two, their product."""
+    _graph: Graph
+    _exhaustive: bool
+
     def __init__(self, document: Record, network: Network, other: Network | None = None) -> None:
         self._document, stated = document, document["question"]
         self._stated = stated

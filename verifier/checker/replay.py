@@ -41,6 +41,7 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
     graph, runtime = prop.network._graph, prop.network._runtime
     needed = min(1 / eps, _NEEDED_DRAWS) if eps else _WORST_CASE_DRAWS
     wanted = int(np.clip(_SECONDS / 2 / priced(**runtime.work_alone) / prop.runs, needed, _MOST_DRAWS))
+    wanted = min(wanted, len(prop.law.lower)) if prop.law.is_finite else wanted
     # A pair that is moved at random is no longer a change of a whole image.
     roams = eps == 0 and not (isinstance(prop.law, Changed) or prop.law.is_finite)
     size, draws, violates, fault = min(wanted, 1 + _CHUNK_NUMBERS // graph.input_size), 0, False, None

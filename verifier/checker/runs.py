@@ -83,7 +83,7 @@ class LipschitzInFile(InFile):
         self._k, self._output_units = k, output_units
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        return np.asarray(_broken(y, y_prime) | (self.excess(x, x_prime, y, y_prime) > 0))
+        return np.asarray(is_broken(y) | is_broken(y_prime) | (self.excess(x, x_prime, y, y_prime) > 0))
 
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         closeness, rounded = self.law.closeness, self.network._runtime.rounded
@@ -110,7 +110,7 @@ class LabelsInFile(InFile):
         self._decision = decision
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        return np.asarray(_broken(y, y_prime) | (self.labels(y) != self.labels(y_prime)))
+        return np.asarray(is_broken(y) | is_broken(y_prime) | (self.labels(y) != self.labels(y_prime)))
 
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         """Returns how near x' is to a change of label, as its second-best score minus its best score."""
@@ -146,7 +146,7 @@ class UnsafeInFile(InFile):
         self.clauses = clauses
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        broken = _broken(y, y)
+        broken = is_broken(y)
         inside = self.clauses.contains(x, np.where(broken[:, None], 0, y))
         return np.where(broken, self.clauses.allows(x), inside)
 
@@ -164,5 +164,5 @@ class UnsafeInFile(InFile):
         return np.concatenate(found)
 
 
-def _broken(y: Array, y_prime: Array) -> Array:
-    return np.asarray(~(np.isfinite(y) & np.isfinite(y_prime)).all(axis=1))
+def is_broken(outputs: Array) -> Array:
+    return np.asarray(~np.isfinite(outputs).all(axis=1))

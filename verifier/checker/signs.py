@@ -74,7 +74,7 @@ def _hinge(node: Hinge, source: Ends, argument: Ends) -> Ends:
 
 def _curve(node: Smooth | Staircase, source: Ends, argument: Ends) -> Ends:
     if isinstance(node, Smooth) and node.is_guard:  # a model that may be undefined has no slope
-        is_unbounded = ~np.isfinite(argument).all(axis=0)
+        is_unbounded = ~(np.isfinite(argument[0]) & np.isfinite(argument[1]))
         return _signed(is_unbounded, is_unbounded)
     least, most = points.slope_range(node, *argument)
     # Across a pole, as that of 1 / t, a function whose slope has one sign still moves the other way.
@@ -95,7 +95,8 @@ def _softmax(node: Softmax, source: Ends, _: Ends) -> Ends:
     """An output rises only if its argument gains on another of its group."""
     lower, upper = (end.reshape(-1, node.width, 1) for end in source)
     gains = (upper > lower.swapaxes(1, 2)) & ~np.eye(node.width, dtype=bool)
-    return _signed(*(gains.any(axis=axis).reshape(source[0].shape) for axis in (2, 1)))
+    rises, falls = (np.reshape(gains.any(axis=axis), source[0].shape) for axis in (2, 1))
+    return _signed(rises, falls)
 
 
 def _forest(node: Forest, source: Ends, argument: Ends) -> Ends:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from frontends.ir import Array, Forest, Graph
+from frontends.ir import Affine, Array, Forest, Graph, Scale
 from frontends.ir.dependence import READS
 
 MARGIN = 2.0**-38
 """A share of an input's magnitude that is far more than the rounding of a scaler before the trees."""
 
-_MOST_INPUTS, _HALVINGS = 1024, 56
+_MOST_INPUTS, _MOST_NUMBERS, _HALVINGS = 1024, 1 << 19, 56
 
 
 def thresholds(graph: Graph, lower: Array, upper: Array) -> dict[int, Array]:
@@ -19,7 +19,8 @@ def thresholds(graph: Graph, lower: Array, upper: Array) -> dict[int, Array]:
             before = graph.up_to(step.sources[0])
             reads = before.forward(np.eye(graph.input_size, dtype=bool), READS)
             alone = ~forest.is_leaf & (reads.sum(axis=0) == 1)[forest.features]
-            features, limits = np.unique([forest.features[alone], forest.thresholds[alone]], axis=1)
+            tests = np.unique([forest.features[alone], forest.thresholds[alone]], axis=1)
+            features, limits = tests[:, :: 1 + tests.shape[1] * before.width // _MOST_NUMBERS]
             entries = features.astype(int)
             found.append(_bisected(before, lower, upper, reads.argmax(axis=0)[entries], entries, limits))
     (axes, places), distinct = np.hstack(found), {}
@@ -27,6 +28,22 @@ def thresholds(graph: Graph, lower: Array, upper: Array) -> dict[int, Array]:
         own = np.unique(places[axes == axis])
         distinct[axis] = own[np.diff(own, prepend=-np.inf) > 3 * MARGIN * max(-lower[axis], upper[axis])]
     return distinct
+
+
+def is_stepwise(graph: Graph, axis: int) -> bool:
+    """Whether an input, scaled at most, goes only to tests of itself. The outputs then change only at `thresholds`."""
+
+    def forest(node: Forest, source: Array) -> Array:
+        return node.spread(np.array([source.all(axis=0), source[1]])) > 0
+
+    is_own = np.arange(graph.input_size) == axis
+    _, *values = graph.values(np.array([is_own, ~is_own]), {**READS, Forest: forest})
+    bends = (
+        reads
+        for step, reads in zip(graph.steps, values, strict=True)
+        if not isinstance(step.node, Affine | Scale)
+    )
+    return bool(values) and not any(reads[0].any() for reads in (*bends, values[-1]))
 
 
 def _bisected(graph: Graph, lower: Array, upper: Array, axes: Array, entries: Array, limits: Array) -> Array:

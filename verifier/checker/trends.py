@@ -14,7 +14,7 @@ from frontends.ir.dependence import jumps_with
 from frontends.network import Network
 from verifier.checker.document import Record
 from verifier.checker.laws import Law
-from verifier.checker.thresholds import thresholds
+from verifier.checker.thresholds import is_stepwise, thresholds
 
 _STEP = 2.0**-20  # of an input's range
 _GRID, _FEW_VALUES, _WHOLE_VALUES, _MOST_VALUES = 64, 32, 256, 4096
@@ -106,7 +106,8 @@ class Trends:
             )
         else:  # one value for each step of the trees, as far from its edges as can be
             edges = np.array([low, *jumps, high])
-            grid = np.append(np.linspace(low, high, 1 + _GRID), edges[:-1] / 2 + edges[1:] / 2)
+            count = 1 if graph is not None and len(jumps) and is_stepwise(graph, axis) else _GRID
+            grid = np.append(np.linspace(low, high, 1 + count), edges[:-1] / 2 + edges[1:] / 2)
         return Trend(axis, sign, grid.max(), values=_thinned(np.unique(grid), _MOST_VALUES))
 
 

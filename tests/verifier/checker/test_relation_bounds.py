@@ -65,7 +65,7 @@ def test_a_floor_is_below_its_function(kind):
 
 @pytest.mark.parametrize("noise", [0, 1e-3, 0.3])
 def test_twins_bound_the_difference_of_like_networks_soundly_and_closely(noise):
-    rng, widest = np.random.default_rng(0), np.zeros(2)
+    rng, gains = np.random.default_rng(0), []
     for _ in range(4):
         graph = random_graph(rng, ["relu"] * 3, width=6)
         copy = graph.converted(float, lambda values: values * (1 + noise * rng.normal(size=values.shape)))
@@ -78,8 +78,8 @@ def test_twins_bound_the_difference_of_like_networks_soundly_and_closely(noise):
         for number, box in enumerate(map(Interval, lower, upper)):
             for point in points_in(rng, box, 10):
                 reference.assert_encloses(found[0][number], reference.evaluate(both, point))
-        widest += [each.magnitude.max() for each in found]
-    assert noise > 0.1 or widest[0] < widest[1] / 5
+        gains.append(((found[1].upper - found[1].lower) / (found[0].upper - found[0].lower)).max())
+    assert noise > 0.1 or max(gains) > 20
 
 
 @pytest.mark.parametrize("inputs", [1, 2, 4, 7])

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import verifier
 from tests.models import chain
@@ -13,6 +14,7 @@ from tests.verifier.checker.forging import asking, forged, set_nodes
 from tests.verifier.relations import small
 from verifier import Data, Independent, InputError, Normal, Uniform
 from verifier.certificates.farkas import cases_for
+from verifier.checker.pieces import Pieces
 from verifier.checker.question import Reader
 
 ROWS = small.mixed_draws(np.random.default_rng(0))[:200].astype(np.float32)
@@ -58,7 +60,7 @@ def question_of(name, kind, setting):
             else {"tolerance": np.median(np.abs(np.subtract(*both))) * 1.01}
         )
         ask = partial(verifier.verify_equivalence, model, other, **asked)
-    ask = partial(ask, certificate=True, timeout=40, **SETTINGS[setting])
+    ask = partial(ask, certificate=True, timeout=30, **SETTINGS[setting])
     return ask, partial(verifier.check, network=model, other=other, seed=0, timeout=60)
 
 
@@ -87,7 +89,7 @@ def flipped(verdict):
 @pytest.mark.slow_except("*-rows-Relu")
 def test_a_true_share_is_confirmed_and_a_false_one_is_not(name, setting, kind):
     ask, check = question_of(name, kind, setting)
-    p = ask(eps=0.5, width=0.05, certificate=False).probability
+    p = ask(eps=0.987, width=0.05, certificate=False, timeout=5).probability
     cases = [(p.upper + 0.05, "holds", p.lower - 0.05), (p.lower - 0.05, "violated", p.upper + 0.05)]
     for eps, verdict, false in [*cases, *[(0, "violated", p.upper + 0.05)] * (p.lower > 0)]:
         if 0 <= eps < 1:
@@ -104,13 +106,37 @@ def test_a_true_share_is_confirmed_and_a_false_one_is_not(name, setting, kind):
 @pytest.mark.parametrize("name", ["outputs", "label", "fairness", "monotone"])
 def test_a_required_proof_of_either_verdict_is_confirmed_without_samples(name, kind):
     ask, check = question_of(name, kind, "categories")
-    p = ask(eps=0.5, width=0.05, certificate=False).probability
+    p = ask(eps=0.987, width=0.05, certificate=False, timeout=5).probability
     for eps, false in ((p.upper + 0.1, p.lower - 0.01), (p.lower - 0.1, p.upper + 0.01)):
         if 0 < eps < 1:
             found = check(text := ask(eps=eps, require="proof").certificate)
             assert (found.outcome, found.evidence, found.claims[0].draws) == ("confirmed", "proof", 0)
             if 0 < false < 1:
                 assert_never_confirmed(check, forged(text, asking(eps=false)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("setting", ["uniform", "mixed"])
+@pytest.mark.parametrize("name", ["outputs", "label", "fairness", "monotone"])
+def test_the_share_of_each_box_that_violates_is_within_its_bounds(name, setting, kind):
+    ask, check = question_of(name, kind, setting)
+    document = json.loads(ask(eps=0.987, timeout=2).certificate)
+    models = [verifier.load(each) for each in (check.keywords["network"], check.keywords["other"]) if each]
+    prop, rng = Reader(document, *models).question(0).property, np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        pieces, count = Pieces.roots(prop.law), 400
+        for _ in range(10):
+            pieces = pieces.take(rng.permutation(pieces.size)[:8])
+            pieces = pieces.halves(
+                (rng.random(pieces.lower.shape) * pieces.can_cut()).argmax(axis=1), prop.law
+            )
+            found, many = prop.bound(*pieces), pieces.take(np.arange(pieces.size).repeat(count))
+            x = prop.law.draw_in(many.lower, many.upper, rng, lambda: None)[0]
+            must, may = np.reshape(prop.classify(x, x), (2, -1, count)).mean(axis=2)
+            least, most = np.where(found.safe, 0, found.shares.T)
+            assert (stats.binom.sf(must * count - 0.5, count, most) > 1e-7).all()
+            assert (stats.binom.cdf(may * count + 0.5, count, least) > 1e-7).all()
 
 
 def proved(function, model, *others, **question):
@@ -325,3 +351,27 @@ def test_the_question_and_the_other_model_must_be_those_that_are_expected():
     for given, says in (({"increasing": 0}, "increasing"), ({"other": other}, "about one model")):
         with pytest.raises(InputError, match=says):
             verifier.check(text, model, **given)
+
+
+@pytest.mark.parametrize(
+    ("gap", "eps", "verdict"), [(1.1, 0, "holds"), (0.9, 0, "violated"), (0.9, 0.2, "holds")]
+)
+@pytest.mark.parametrize("is_copy", [False, True])
+@pytest.mark.slow_except("False-1.1-*")
+def test_a_specification_of_two_networks_is_confirmed(tmp_path, is_copy, gap, eps, verdict):
+    """The second network exceeds the first by the second input, or is the first with that input at 1 more."""
+    model, other = small.linear([2.0, 1.0]), None if is_copy else small.linear([2.0, 2.0])
+    tie = "(<= 1 C[1] 1)" if is_copy else "(== A[1] C[1])"
+    (path := tmp_path / "two.vnnlib").write_text(f"""
+        (vnnlib-version <2.0>)
+        (declare-network f (declare-input A real [2]) (declare-output B real [1]))
+        (declare-network g {"(equal-to f)" * is_copy} (declare-input C real [2]) (declare-output D real [1]))
+        (assert (and (<= 0 A[0] 1) (<= 0 A[1] 1) (== A[0] C[0]) {tie} (>= D[0] (+ B[0] {gap}))))
+    """)
+    text = verifier.verify_spec(model, path, other=other, eps=eps, certificate=True).certificate
+    found = verifier.check(text, model, other=other, specification=path, eps=eps, seed=0)
+    assert (found.outcome, found.verdict, found.unmatched) == ("confirmed", verdict, ())
+    if verdict == "violated":
+        assert_never_confirmed(
+            partial(verifier.check, network=model, other=other), forged(text, claiming_holds([-2]))
+        )
