@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from frontends.classes import renumbering
 from frontends.ir import INPUT, Affine, Array, Builder, Gather, Graph, Rounding
 from frontends.network import Network, Port, Runtime
 
@@ -102,6 +103,8 @@ class ProductRuntime:
         self.is_quantized = any(each.is_quantized for each in self._runtimes)
         self.work_alone = dict(sum((Counter(each.work_alone) for each in self._runtimes), Counter()))
         self.work_in_batch = dict(sum((Counter(each.work_in_batch) for each in self._runtimes), Counter()))
+        networks = [copy.network for copy in copies]
+        self._renumbering = renumbering(*networks) if len(networks) == len(set(networks)) == 2 else None
         # An entry is rounded as the first copy to read it does. Any other copy rounds again as it runs.
         unread, self._rounders = np.ones(sum(port.size for port in inputs), bool), []
         for copy in copies:
@@ -118,6 +121,10 @@ class ProductRuntime:
         parts = [
             np.hsplit(run, [span.stop - span.start]) for run, span in zip(runs, self._spans, strict=True)
         ]
+        if self._renumbering is not None:  # a label that the other model lacks becomes -1
+            place, numbers = self._renumbering
+            labels = parts[place][1][:, 0]
+            labels[:] = [each if np.isnan(each) else numbers.get(int(each), -1) for each in labels]
         return np.hstack([outputs for outputs, _ in parts] + [label for _, label in parts])
 
     def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:

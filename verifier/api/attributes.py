@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from domains.distinct import distinct_rows
 from frontends.data.messages import quoted
 from frontends.data.selection import loosely
 from frontends.errors import InputError
@@ -15,7 +16,6 @@ from verifier.engine.thresholds import jumps_of
 from verifier.properties.relations.protected import Attribute
 
 _MOST_VALUES, _MOST_GROUPS = 256, 16
-_GRID = 33
 _ROWS_EACH = 10  # with fewer rows for each value of a column, another may follow from it by chance
 _CLEAR = (
     5  # rows that would have a combination if its columns were independent, for its absence to mean something
@@ -81,6 +81,9 @@ def _joined(inputs: Inputs, rows: Array, places: Sequence[int]) -> list[list[int
     """Group the inputs `places` with each other, and with any other columns that the data shows to be tied to them."""
     is_flag = np.asarray(np.isin(rows, (0, 1)).all(axis=0) & rows.any(axis=0))
     groups: list[list[int]] = []
+    rows = (
+        rows[distinct_rows(rows.astype(np.float64))[0]] if places else rows
+    )  # a repeated row is no further evidence
     for place in places:
         codes = _codes(rows, [place])
         tied = np.zeros(rows.shape[1], bool)
@@ -104,16 +107,16 @@ def _joined(inputs: Inputs, rows: Array, places: Sequence[int]) -> list[list[int
 
 def _alone(inputs: Inputs, place: int) -> Attribute:
     name, (values, is_complete) = inputs.name(place), inputs.values(place)
-    if values is not None and len(values) <= _MOST_VALUES:
+    is_endless = place in inputs.points.values and not np.isfinite(inputs.points.support.magnitude[place])
+    if values is not None and len(values) <= _MOST_VALUES and not is_endless:
         return _listed(inputs, [place], values[:, None], is_complete=is_complete)
     ends = np.array([[inputs.points.support.lower[place]], [inputs.points.support.upper[place]]])
     if not np.isfinite(ends).all():
         raise InputError(
             f"the protected column {quoted(name)} has no bounds, so its other values are not limited; give it some"
         )
-    if (graph := inputs.network._graph) is None:  # a black box can only be run
-        return _listed(inputs, [place], np.linspace(ends[0], ends[1], _GRID), is_complete=False)
-    jumps = jumps_of(graph, inputs.likely(inputs.points.support)).get(place)
+    graph = inputs.network._graph
+    jumps = None if graph is None else jumps_of(graph, inputs.likely(inputs.points.support)).get(place)
     return Attribute(name, (place,), ends, is_range=True, steps=jumps and jumps.steps(*ends[:, 0]))
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from frontends.classes import are_comparable
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.product import Copy, product_of
@@ -61,15 +62,19 @@ def _check_outputs(first: Network, second: Network) -> None:
 
 
 def _check_labels(first: Classifier, second: Classifier) -> None:
-    both = first, second
-    classes = [each.classes for each in both]
-    counts = [each.decision.label_count for each in both if each.decision.kind != "own"]
-    if len(set(counts)) > 1 or (all(classes) and classes[0] != classes[1]):
-        has = [
-            list(own) if own else f"{each.decision.label_count:,} labels"
-            for each, own in zip(both, classes, strict=True)
-        ]
+    if not are_comparable(first.network, second.network):
         raise InputError(
-            f"{first.network.name} has {has[0]} and {second.network.name} has {has[1]}, so their labels cannot be "
-            "compared; export both with the same classes in the same order"
+            f"{first.network.name} has {_labels_in_words(first)} and {second.network.name} has "
+            f"{_labels_in_words(second)}, so their labels cannot be compared; export both with the same classes in "
+            "the same order, or compare their scores with --decision"
         )
+
+
+def _labels_in_words(model: Classifier) -> str:
+    if model.decision.kind == "own":
+        return f"its own {'texts' if model.classes else 'numbers'} as labels"
+    return (
+        f"the classes {list(model.classes)}"
+        if model.classes
+        else f"{model.decision.label_count:,} labels from 0"
+    )

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
 from frontends.stopping import polling
@@ -17,13 +19,14 @@ from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.fairness_results import AttributeRates, FairnessResult
 from verifier.properties.relations.fairness import Fairness
-from verifier.properties.relations.group_rates import rates_of
+from verifier.properties.relations.group_rates import Rates
 from verifier.properties.relations.protected import Alternatives, Attribute
 from verifier.results import ENCLOSED, Probability
 from verifier.search.loop import Outcome
 from verifier.search.verdict import CurrentVerdict
 
 _LEAST_SECONDS = 1.0  # for the rates, even if the verdict has used up the time
+_SEEN = 512  # inputs, from which to learn a black box's labels
 _ON_GRID = (
     "The file was run at only some values of the continuous protected columns, which gives no upper bound."
 )
@@ -39,7 +42,9 @@ def verify_fairness(request: FairnessRequest) -> FairnessResult:
     rate, model = Rate(request), as_classifier(request.network, request.decision, request.inputs)
     inputs = Inputs(request, model.network)
     protected = attributes.attributes_of(inputs, request.protected, request.linked)
-    alternatives, favourable = Alternatives(protected), _favourable(request.favourable, model)
+    alternatives, favourable = Alternatives(protected), _favourable(request.favourable, model, inputs)
+    if alternatives.has_ranges and request.method == "smt":
+        raise InputError("method smt cannot take a continuous protected column; use the default method")
     asked: dict[str, Any] = {**model.record, "protected": list(map(attributes.record_of, protected))}
     asked |= {"favourable": favourable, "classes": model.classes and list(map(str, model.classes))}
     questions: list[Fairness] = []
@@ -52,42 +57,47 @@ def verify_fairness(request: FairnessRequest) -> FairnessResult:
     outcome = rate.outcome(inputs, ask)
     if alternatives.has_ranges and outcome.arithmetic != ENCLOSED:
         outcome = _without_upper_bound(outcome)
-    result, found = rate.result(inputs, outcome, asked, _caveats(protected)), list[AttributeRates]()
+    result = rate.certified(rate.result(inputs, outcome, asked, _caveats(protected)), outcome)
+    found: list[AttributeRates] = []
     clock = Clock.with_left(
         max(request.timeout, _LEAST_SECONDS), request.cancel, max(rate.clock.remaining, _LEAST_SECONDS)
     )
     with suppress(StoppedError), polling(clock.check), SINGLE_THREADED_BLAS:
         for question in questions:
-            found += rates_of(
-                replace(question, on_file=outcome.arithmetic != ENCLOSED),
-                outcome,
-                favourable,
-                rate.settings,
-                clock,
+            rates = Rates(
+                replace(question, on_file=outcome.arithmetic != ENCLOSED), outcome, rate.settings, clock
             )
-    cut = ("The time ran out before the rates of all protected columns were measured.",) * (
+            found.extend(rates.of(attribute, favourable) for attribute in protected)
+    cut = ("The run ended before the rates of all protected columns were measured.",) * (
         len(found) < len(protected)
     )
-    answer = FairnessResult(**vars(replace(result, notes=result.notes + cut)), attributes=tuple(found))
-    return rate.certified(answer, outcome)
+    return FairnessResult(**vars(replace(result, notes=result.notes + cut)), attributes=tuple(found))
 
 
 def _caveats(protected: Sequence[Attribute]) -> list[str]:
     return [
-        f"Only {len(each.values):,} values of {each.name} were tried, from {each.values.min():g} to {each.values.max():g}."
+        f"The values of {each.name} are taken to be the {len(each.values)} that its distribution was seen to give."
         for each in protected
         if not each.is_complete
     ]
 
 
-def _favourable(given: str | int | None, model: Classifier) -> int | None:
+def _favourable(given: str | int | None, model: Classifier, inputs: Inputs) -> int | None:
     """Return the number of the favourable label. A name of the model's own classes goes before a number."""
     classes = [str(each) for each in model.classes or range(model.decision.label_count)]
-    if given is None:
+    if (
+        given is not None and model.decision.kind == "own" and model.classes is None
+    ):  # its labels are their own numbers
+        labels = model.network._runtime.run(inputs.pilot[:_SEEN])[:, -1]
+        classes = [f"{label:.0f}" for label in np.unique(labels)]
+        if str(given) in classes:
+            return int(given)
+    elif given is None:
         return 1 if len(classes) == 2 and model.decision.kind != "own" else None
-    for names in (classes, list(map(str, range(len(classes))))):
-        if str(given) in names:
-            return names.index(str(given))
+    else:
+        for names in (classes, list(map(str, range(len(classes))))):
+            if str(given) in names:
+                return names.index(str(given))
     raise InputError(
         f"the favourable label {quoted(str(given))} is none of the model's: {listed(list(map(quoted, classes)))}"
     )

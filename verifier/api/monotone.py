@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from frontends.data.messages import quoted
+from domains.interval import Interval
+from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.ir.dependence import jumps_with
@@ -14,11 +15,14 @@ from verifier.api.requests.base import answers
 from verifier.api.requests.relations import MonotoneRequest
 from verifier.engine.thresholds import jumps_of
 from verifier.probability.distributions.law import PairLaw
+from verifier.probability.distributions.points import Opaque
 from verifier.properties.monotone.question import Monotone, Trend
 from verifier.results import Result
 
 _STEP = 2.0**-20  # of an input's range
-_GRID, _MOST_VALUES = 64, 4096
+_GRID, _OFFSET, _MOST_VALUES = 64, 0.5**0.5, 4096
+_FAR = 2.0**16  # times the likely range of an unbounded input
+_SLOPE = "For {}, only the slope at each input counts: it is not compared with inputs farther up."
 _SECOND = "The two outputs are probabilities that add up to 1, so the question is about the second."
 
 
@@ -55,7 +59,11 @@ def verify_monotone(request: MonotoneRequest) -> Result:
         return Monotone(network, law, request.eps, trends, watched, exhaustive=request.eps == 0)
 
     outcome = rate.outcome(inputs, ask)
-    return rate.certified(rate.result(inputs, outcome, asked, [_SECOND] * is_binary), outcome)
+    stepped = [inputs.name(each["input"]) for each in asked.get("trends", ()) if "step" in each]
+    notes = [_SECOND] * is_binary + [_SLOPE.format(listed(stepped))] * bool(
+        stepped and (request.eps or inputs.is_data)
+    )
+    return rate.certified(rate.result(inputs, outcome, asked, notes), outcome)
 
 
 def _trend(inputs: Inputs, law: PairLaw, place: int, sign: int) -> Trend:
@@ -67,21 +75,37 @@ def _trend(inputs: Inputs, law: PairLaw, place: int, sign: int) -> Trend:
         raise InputError(
             f"{quoted(inputs.name(place))} is always {low:g}, so it cannot rise; give inputs in which it varies"
         )
-    if values is not None and not inputs.is_data:
-        return Trend(place, sign, values=values, is_discrete=is_complete)
     is_whole = values is not None and not law.moving[place] and bool((values == np.rint(values)).all())
-    if graph is not None and not is_whole and not jumps_with(graph, np.arange(graph.input_size) == place):
-        step = _STEP * (high - low)
-        return Trend(place, sign, step, float(law.support.upper[place]) + step * inputs.is_data)
-    jumps = None if graph is None else jumps_of(graph, box).get(place)
-    grid = np.linspace(low, high, 1 + _GRID)
-    if values is not None and is_whole:
-        grid = np.append(
-            _thinned(values, 4 * _GRID), [] if jumps is None else _after(values, jumps.places.upper)
+    is_discrete = values is not None and not inputs.is_data
+    if graph is not None and not (
+        is_whole or is_discrete or jumps_with(graph, np.arange(graph.input_size) == place)
+    ):
+        return Trend(place, sign, _STEP * (high - low), float(law.support.upper[place]))
+    # Trees may jump far out in the tail of a law, where any input can be raised to.
+    far = box if isinstance(law, Opaque) else _widened(box, law.support)
+    jumps = None if graph is None else jumps_of(graph, far).get(place)
+    places = np.zeros(0) if jumps is None else jumps.places.upper[jumps.places.upper <= far.upper[place]]
+    if values is not None and is_discrete:
+        beyond = places[(places > values[-1]) & (place in law.values)] - values[-1]
+        return Trend(
+            place, sign, values=np.union1d(values, values[-1] + np.ceil(beyond)), is_discrete=is_complete
         )
-    elif jumps is not None:
-        grid = np.append(grid[-1:] if jumps.is_sharp else grid, jumps.steps(low, high))
+    if values is not None and is_whole:
+        grid = np.append(_thinned(values, 4 * _GRID), _after(values, places))
+    else:
+        last = min(max(high, places.max(initial=low) + (high - low) / _GRID), float(far.upper[place]))
+        # Round numbers are avoided, since a model's own jumps tend to lie there.
+        grid = np.append(low + (high - low) * (np.arange(_GRID) + _OFFSET) / _GRID, last)
+        if jumps is not None:
+            grid = np.append(
+                grid[-1:] if jumps.is_sharp else grid, jumps.steps(float(far.lower[place]), last)
+            )
     return Trend(place, sign, values=_thinned(np.unique(grid), _MOST_VALUES))
+
+
+def _widened(box: Interval, support: Interval) -> Interval:
+    reach = _FAR * (box.upper - box.lower)
+    return Interval(box.lower - reach, box.upper + reach).meet(support)
 
 
 def _after(values: Array, places: Array) -> Array:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from frontends import vnnlib
+from frontends.classes import are_comparable
 from frontends.data.pixels import ImageLayout
 from frontends.data.source import Source
 from frontends.ir import Array, Graph, Maximum
@@ -200,11 +201,7 @@ class Reader:
         given = [text for text, model in zip(texts, models, strict=True) if model._decision is None]
         if len(given) == 1:
             given.append("argmax")
-        classes = {model._decision.classes for model in models if model._decision and model._decision.classes}
-        counts = {
-            max(model.output_size, 2) for text, model in zip(texts, models, strict=True) if text != "own"
-        }
-        if max(len(set(given)), len(classes), len(counts)) > 1:
+        if len(set(given)) > 1 or not are_comparable(*models):
             raise ValueError("the labels of the two models cannot be compared")
         return list(map(_decision, texts, models))
 

@@ -97,7 +97,7 @@ class Trends:
         is_whole = values is not None and not law.moving[axis] and (values == np.rint(values)).all()
         if graph is not None and not is_whole and not jumps_with(graph, np.arange(graph.input_size) == axis):
             step = _STEP * (high - low)
-            return Trend(axis, sign, law.upper[:, axis].max() + step * (law.rows is not None), step)
+            return Trend(axis, sign, law.upper[:, axis].max(), step)
         jumps = np.zeros(0) if graph is None else thresholds(graph, *law.extent).get(axis, np.zeros(0))
         if values is not None and is_whole:
             grid = np.append(

@@ -40,6 +40,11 @@ class OfSingleInputs(Question):
         rows = None if part == WHOLE else self.law.pinned(np.array([part]))
         return None if rows is None else Ball(rows[0], self.reach, self.norm)
 
+    def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
+        """Mark the boxes that lie outside the ball around their data row."""
+        rows = None if self.norm == "inf" or WHOLE in parts else self.law.pinned(parts)
+        return np.zeros(len(boxes), bool) if rows is None else Ball(rows, self.reach, self.norm).misses(boxes)
+
     def drawable(self, point: Array, part: int) -> tuple[Array, Array]:
         """Return the pair (x, x') that can be drawn whose x' is nearest to a point. There may be none."""
         if (ball := self.ball_of(part)) is None:

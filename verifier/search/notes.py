@@ -5,6 +5,7 @@ from decimal import ROUND_CEILING, Context
 from math import isfinite
 
 from frontends.ir.definedness import is_guarded
+from verifier.probability.distributions.points import RowPoints
 from verifier.results import Stop
 from verifier.search.state import State
 from verifier.search.verdict import CurrentVerdict
@@ -40,6 +41,10 @@ def notes(state: State, reached: CurrentVerdict, stopped: Stop) -> Iterator[str]
             yield "A violation can be proved only at eps = 0."
         elif stopped == "timeout" and state.question.graph is not None:
             yield f"More time or {state.question.easier} may give a proof."
+    elif (
+        reached.verdict == "unknown" and isinstance(state.question.law, RowPoints) and stopped != "exhausted"
+    ):
+        yield f"{_ENDINGS[stopped]} before every row was checked."
     elif reached.verdict == "unknown" and state.question.exhaustive:
         yield f"{_ENDINGS[stopped]}, with neither a proof nor a counterexample."
         yield _exhaustive_remedy(state, stopped)
@@ -65,6 +70,8 @@ def _exhaustive_remedy(state: State, stopped: Stop) -> str:
         return f"More time would not help. Try {question.easier}, or bound the chance with an eps."
     if question.is_deployed:
         return f"No exact analysis allows for rounding. More time or {question.easier} may help."
+    if question.rational is not None and state.exact is None:
+        return f"More time or {question.easier} may help; with an eps, sampling can bound the chance."
     if question.rational is None:
         reason = "The network is not piecewise linear with rational constants, so the search may never end"
         return (

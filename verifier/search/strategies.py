@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from domains.rounding import Array
+from frontends.stopping import overtime
 from verifier.costs import priced
 from verifier.engine.input_splits import NO_AXIS, box_of
 from verifier.probability.distributions.points import RowPoints
@@ -215,12 +216,25 @@ def count_rows(state: State) -> Iterator[None]:
 
     size = int(np.clip(SLICE_SECONDS / state.check.pair_seconds, 1 + 127 * quick, _ROWS_AT_ONCE))
     blocks = np.array_split(rows, -(-len(rows) // size))
-    violates, may = np.concatenate(list(state.workers.map(checked, blocks))).T
-    hits = np.flatnonzero(violates)
-    hits = np.random.default_rng([state.settings.seed, 14]).permutation(hits)[: state.violations.capacity]
-    x = rows[hits].astype(np.float64)
-    state.witnesses.offer(x[:size], x[:size], drawn=True)
-    state.violations.add(Sample.of(x, x, hits))
-    state.violations.is_complete = True
-    state.partition.keep_rows(np.flatnonzero(may), violates[may])
+    violates, may, done = np.zeros(len(rows), bool), np.ones(len(rows), bool), 0
+    try:
+        for found in state.workers.map(checked, blocks):
+            (violates[done : done + len(found)], may[done : done + len(found)]), done = (
+                found.T,
+                done + len(found),
+            )
+            if (
+                state.question.eps == 0
+                and violates.any()
+                and done * state.check.pair_seconds > SAMPLING_ALONE
+            ):
+                break  # the verdict is known, and the rate is not asked for
+    finally:  # the rows so far count, even if the time has run out
+        hits = np.random.default_rng([state.settings.seed, 14]).permutation(np.flatnonzero(violates))
+        x = rows[hits := hits[: state.violations.capacity]].astype(np.float64)
+        state.violations.add(Sample.of(x, x, hits))
+        state.violations.is_complete = True
+        state.partition.keep_rows(np.flatnonzero(may), violates[may])
+        with overtime():
+            state.witnesses.offer(x[: 1 + size // 8], x[: 1 + size // 8], drawn=True)
     yield

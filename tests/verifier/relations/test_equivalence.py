@@ -5,10 +5,13 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
+from skl2onnx import to_onnx
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
 
 from tests.models import chain, random_model
 from tests.verifier.relations import small
-from verifier import Data, InputError, Uniform, verify_equivalence
+from verifier import Data, InputError, Uniform, check, verify_equivalence
 
 BOX = Uniform(0, 1)
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
@@ -102,6 +105,39 @@ def test_a_model_equals_itself_with_no_tolerance():
     assert verify_equivalence(model, model, property="label", inputs=BOX).evidence == "proof"
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "classes", [((1, 2), (0, 1)), ((1, 2), (1, 2)), ((-1, 1), (-1, 1)), (("yes", "no"),) * 2]
+)
+def test_labels_are_compared_by_value_where_a_model_has_no_rule(classes):
+    rows = np.random.default_rng(0).random((200, 2)).astype(np.float32)
+    models = [
+        to_onnx(kind.fit(rows, np.array(own)[1 * (rows[:, 0] > rows[:, 1] ** 2)]), rows[:1])
+        for kind, own in zip((LogisticRegression(), SVC()), classes, strict=True)
+    ]
+    truth = np.not_equal(*(small.labels(model, rows) for model in models)).mean()
+    for first, second in (models, models[::-1]):
+        result = verify_equivalence(
+            first, second, property="label", inputs=Data(rows), eps=0.5, certificate=True
+        )
+        assert result.probability.lower == result.probability.upper == truth
+        assert check(result.certificate, first, other=second).outcome == "confirmed"
+
+
+def test_an_index_is_not_compared_with_a_table_of_other_classes():
+    def model(table):
+        nodes = f"i = ArgMax <axis = 1> (s) t = Constant <value = int64[2] {{{table}}}> () y = Gather(t, i)"
+        body = nodes if table else "y = ArgMax <axis = 1> (s)"
+        return onnx.parser.parse_model(
+            f'<ir_version: 8, opset_import: ["": 13]> g (float[1, 2] x) => (int64[1, 1] y) {{s = Neg(x) {body}}}'
+        )
+
+    assert verify_equivalence(model(""), model("0, 1"), property="label", inputs=BOX).verdict == "holds"
+    with pytest.raises(InputError, match="cannot be compared"):
+        verify_equivalence(model(""), model("1, 0"), property="label", inputs=BOX)
+
+
 def test_each_file_is_replayed_as_it_runs():
     """The second model adds and subtracts 4096, which changes nothing but what float32 keeps."""
     one = ([[1.0]], [0.0])
@@ -128,7 +164,7 @@ def test_trees_that_read_their_inputs_directly_are_compared_at_their_thresholds_
     [
         ([3, 4, 2], {"tolerance": 1}, "takes 2 inputs and .* takes 3"),
         ([2, 4, 3], {"tolerance": 1}, "has 2 outputs and .* has 3"),
-        ([2, 4, 3], {"property": "label"}, "has 2 labels and .* has 3 labels"),
+        ([2, 4, 3], {"property": "label"}, "has 2 labels from 0 and .* has 3 labels"),
         ([2, 4, 2], {}, "no tolerance"),
         ([2, 4, 2], {"tolerance": 1, "property": "label"}, "no effect on labels"),
         ([2, 4, 2], {"tolerance": 1, "delta": 0.1}, "surroundings of rows"),

@@ -149,6 +149,22 @@ def test_the_surroundings_of_rows_count_with_delta():
     ]
 
 
+@pytest.mark.parametrize("law", [stats.binom(100, 0.02), stats.randint(0, 20)])
+def test_a_discrete_column_takes_no_value_between_its_own(law):
+    """Label 1 is given only between 10.2 and 10.8."""
+    model = chain(([[1.0, 0.0], [-1.0, 0.0]], [-10.5, 10.5]), "Relu", ([[-1.0, -1.0]], [0.3]))
+    inputs = Independent([law, stats.uniform()])
+    assert verify_fairness(model, protected=0, inputs=inputs, decision="threshold:0").verdict == "holds"
+
+
+def test_repeated_rows_do_not_tie_columns_together():
+    rows = np.column_stack([np.arange(30), np.random.default_rng(0).random(30)]).repeat(10, axis=0)
+    result = verify_fairness(
+        small.linear([0, 1], -0.5), protected=0, inputs=Data(rows), decision="threshold:0"
+    )
+    assert result.verdict == "holds"
+
+
 def test_a_sampler_shows_its_discrete_values():
     def draw(count, rng):
         return np.column_stack([rng.integers(2, size=count), rng.random(count)])
@@ -191,6 +207,7 @@ def test_a_result_survives_json_and_exports_pairs():
     ("options", "cause"),
     [
         ({"inputs": Normal(0, 1)}, "has no bounds"),
+        ({"inputs": Independent([stats.poisson(1), stats.norm()])}, "has no bounds"),
         ({"inputs": Data(np.ones((9, 2)))}, "one value only"),
         ({"linked": 1}, "give --data"),
         ({"protected": "sex"}, "no names are known"),

@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import stats
+from skl2onnx import to_onnx
+from sklearn.tree import DecisionTreeRegressor
 
 from tests.models import chain
 from tests.verifier.relations import small
@@ -104,6 +106,30 @@ def test_a_drop_between_two_values_of_an_endless_law_is_not_stepped_over():
     model = chain(([[1.0]] * 3, [0, -20.2, -20.4]), "Relu", ([[1.0, -50, 50]], [0]))
     result = verify_monotone(model, increasing=0, inputs=Independent([stats.poisson(1)]), arithmetic="real")
     assert result.verdict == "violated"
+
+
+@pytest.mark.parametrize(("law", "drop"), [(stats.norm(), 6), (stats.poisson(2), 100.5)])
+def test_a_tree_that_drops_far_out_in_a_tail_counts(law, drop):
+    rows = np.array([[-1.0], [1], [drop - 1], [drop + 1]], np.float32)
+    model = to_onnx(DecisionTreeRegressor().fit(rows, [0, 1, 1, 0]), rows[:1])
+    for eps in (0, 0.01):
+        assert_shows_a_fault(
+            model, verify_monotone(model, increasing=0, inputs=Independent([law]), eps=eps), 0, 1
+        )
+
+
+def test_the_longer_steps_in_the_file_are_not_blamed_on_rounding():
+    """The output falls by 0.5 within 6e-5 of the inputs."""
+    model = chain(([[1.0]] * 3, [0, -0.5, -0.50006]), "Relu", ([[1.0, -8192, 8192]], [0]))
+    assert verify_monotone(model, increasing=0, inputs=BOX, eps=1e-3).verdict == "holds"
+
+
+def test_no_rise_leaves_the_inputs():
+    model = chain(([[1.0]] * 2, [0, -1 - 1e-7]), "Relu", ([[1.0, -2]], [0]), dtype=np.float64)
+    assert (
+        verify_monotone(model, increasing=0, inputs=Data([[0.5], [0.99]], bounds=(0, 1)), delta=0.1).verdict
+        == "holds"
+    )
 
 
 def test_of_two_probabilities_the_second_is_watched():

@@ -15,6 +15,7 @@ from verifier.probability.distributions.quiet import quietly
 from verifier.probability.distributions.scipy_laws import ScipyLaw
 
 _MOST_ATOMS = 2**18
+_FEW_ATOMS = 256  # so few are all listed, however improbable
 _EVEN_BINS = 192
 _TAIL_BINS = 80
 
@@ -176,6 +177,8 @@ def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
     """Returns the integers from `first` to `last`, leaving out tails that are too improbable for float64 to draw."""
     if first > last:
         return np.empty(0)
+    if last - first < _FEW_ATOMS:
+        return np.arange(first, last + 1)
     centre, radius = float(np.clip(np.round(law.ppf(0.5)), first, last)), 64
     while radius <= _MOST_ATOMS and np.isfinite(centre):
         places: Array = np.arange(max(first, centre - radius), min(last, centre + radius) + 1)

@@ -47,6 +47,7 @@ class SignBounder(Bounder):
                     seconds += priced(calls=200 * len(self._graph.steps)) + len(
                         chosen
                     ) * self.zonotope_seconds(self._cap)
+            safe |= question.out_of_reach(boxes, parts)
             urgency, candidates, left = np.full(count, -np.inf), [], np.flatnonzero(~safe)
             if len(left):
                 centres = question.law.nearest(

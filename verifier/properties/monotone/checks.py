@@ -131,27 +131,27 @@ class FileMonotoneCheck(FileCheck):
         rises, own = self._question.rises(x_prime), y_prime.lower / 2 + y_prime.upper / 2
         excess = np.full(len(x), -np.inf)
         if len(rises.owner):
-            falls = self._excess(own, rises, together=True)
+            falls = self._excess(x_prime, own, rises, together=True)
             # The worst rise of each point is run again by itself, if it seems to violate.
             worst = rises.best(falls)
             if len(again := worst[falls[worst] > 0]):
-                falls[again] = self._excess(own, rises.take(again), together=False)
+                falls[again] = self._excess(x_prime, own, rises.take(again), together=False)
             excess[rises.owner[worst]] = falls[worst]
         return Comparison(excess > 0, np.zeros(len(x), bool), excess)
 
     def is_near(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> bool:
         return False
 
-    def _excess(self, y: Array, rises: "Rises", *, together: bool) -> Array:
+    def _excess(self, points: Array, y: Array, rises: "Rises", *, together: bool) -> Array:
         question = self._question
         y, raised = (
             y[:, question.watched],
             self._runtime.run(rises.points, together=together)[:, question.watched],
         )
         allowance = _ALLOWANCES[self._runtime.precision] * np.maximum(np.abs(y[rises.owner]), self._scale)
-        return np.asarray(
-            np.where(np.isfinite(raised), question.falls(y, raised, rises) - allowance, np.inf).max(axis=1)
-        )
+        falls = question.falls(y, raised, rises)
+        falls = np.where(question.is_stretched(points, rises, falls), 0.0, falls)
+        return np.asarray(np.where(np.isfinite(raised), falls - allowance, np.inf).max(axis=1))
 
     @cached_property
     def _scale(self) -> Array:

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from frontends.ir import Affine, Array, Gather, Graph, Smooth
-from verifier.probability.distributions.points import RowPoints
+from verifier.probability.distributions.points import Opaque, RowPoints
 from verifier.properties import last_layer
 from verifier.properties.monotone.checks import FileMonotoneCheck, MonotoneCheck
 from verifier.properties.monotone.methods import start
@@ -83,7 +83,7 @@ class Monotone(OfSingleInputs):
     @property
     def covers_region(self) -> bool:
         """Whether no rise at all may go wrong anywhere in the support, which is a box. Steps then have any length."""
-        return self.exhaustive and not (self.law.around_rows or isinstance(self.law, RowPoints))
+        return self.exhaustive and not (self.law.around_rows or isinstance(self.law, RowPoints | Opaque))
 
     @cached_property
     def directions(self) -> Array:
@@ -98,6 +98,8 @@ class Monotone(OfSingleInputs):
         multiples = (
             _LADDER if every_step or self.covers_region else np.array([_IN_FILE if self.graph is None else 1])
         )
+        if isinstance(self.law, Opaque):  # its inputs may end anywhere
+            multiples = multiples[multiples <= _IN_FILE]
         found = []
         for number, trend in enumerate(self.trends):
             own = points[:, [trend.input]]
@@ -107,6 +109,19 @@ class Monotone(OfSingleInputs):
             raised[:, trend.input] = np.broadcast_to(values, (len(points), values.shape[-1]))[owner, places]
             found.append((owner, raised, np.full(len(owner), number)))
         return Rises(*map(np.concatenate, zip(*found, strict=True)))
+
+    def is_stretched(self, points: Array, rises: Rises, falls: Array) -> Array:
+        """Mark the `falls` in the file that are due to its longer steps, and not to its rounding.
+
+        There the real function falls about as far, though its slope at the point is right.
+        """
+        graph, has_step = self.network._graph, np.array([bool(each.step) for each in self.trends])
+        if graph is None or self.covers_region or not has_step.any():
+            return np.zeros(falls.shape, bool)
+        starts, y = points[rises.owner], graph(points)[:, self.watched]
+        ends = rises.points, starts + (rises.points - starts) / _IN_FILE
+        far, near = (self.falls(y, graph(each)[:, self.watched], rises) for each in ends)
+        return np.asarray(has_step[rises.trend, None] & (far > falls / 2) & (near <= 0))
 
     @property
     def rises_each(self) -> float:

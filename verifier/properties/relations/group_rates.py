@@ -18,7 +18,7 @@ from verifier.probability.distributions.points import RowPoints
 from verifier.properties.relations.fairness import Fairness, copy_with
 from verifier.properties.relations.protected import Alternatives, Attribute
 from verifier.properties.specification.question import Unsafe
-from verifier.results import NOTHING_KNOWN, Evidence, Probability
+from verifier.results import NOTHING_KNOWN, Evidence, Hotspot, Probability
 from verifier.search.hotspots import hotspots
 from verifier.search.loop import Outcome, Supervisor, search
 from verifier.search.question import Question
@@ -30,61 +30,67 @@ from verifier.search.targets.reading import UNKNOWN
 _SAMPLING_SECONDS, _PROVING_SECONDS = 0.4, 1.0  # estimated, for each attribute and for each proved rate
 _FEWEST_DRAWS, _MOST_DRAWS, _AT_ONCE = 256, 1 << 15, 1024
 _WIDTH = 0.01
+_LOCATED = 1024  # violations, from which hotspots are found
 
 
-def rates_of(
-    question: Fairness, outcome: Outcome, favourable: int | None, settings: Settings, clock: Clock
-) -> Iterator[AttributeRates]:
-    """Yield the rates of each attribute of a question that has had this `outcome`."""
-    law, single, attributes = question.law, question.single, question.alternatives.attributes
-    is_counted = isinstance(law, RowPoints)
-    proves = settings.needs_proof and law.tight and not is_counted and question.graph is not None
-    points = law.atoms() if isinstance(law, RowPoints) else _drawn(question, settings.seed)
-    blocks = [block.astype(np.float64) for block in np.array_split(points, -(-len(points) // _AT_ONCE))]
-    labels = np.concatenate([single.certain_labels(block) for block in blocks])
-    alpha = (1 - settings.confidence) / sum(1 + len({*each.groups}) for each in attributes)
+class Rates:
+    """Measures the attributes of a question that has had an `outcome`, on the same inputs for all."""
 
-    def measured(hits: Array, doubts: Array) -> Probability:
+    def __init__(self, question: Fairness, outcome: Outcome, settings: Settings, clock: Clock) -> None:
+        self._question, self._outcome, self._settings, self._clock = question, outcome, settings, clock
+        law, attributes = question.law, question.alternatives.attributes
+        self._is_counted = isinstance(law, RowPoints)
+        self._proves = settings.needs_proof and question.has_proved_rate and not self._is_counted
+        self._points = law.atoms() if isinstance(law, RowPoints) else _drawn(question, settings.seed)
+        self._labels = np.concatenate([question.single.certain_labels(block) for block in self._blocks()])
+        self._alpha = (1 - settings.confidence) / sum(1 + len({*each.groups}) for each in attributes)
+
+    def of(self, attribute: Attribute, favourable: int | None) -> AttributeRates:
+        share, spots = self._share(attribute)
+        if attribute.is_range and self._question.graph is None:
+            share = replace(share, upper=1.0)
+        names = dict.fromkeys(attribute.groups)
+        groups = [] if favourable is None else [self._group(attribute, name, favourable) for name in names]
+        evidence: Evidence = "proof" if self._proves or self._is_counted else "statistical"
+        return AttributeRates(attribute.name, share, spots, tuple(groups), _ratio(groups), evidence)
+
+    def _share(self, attribute: Attribute) -> tuple[Probability, tuple[Hotspot, ...]]:
+        question, outcome, points = self._question, self._outcome, self._points
+        known = outcome.reached.probability
+        is_known = len(question.alternatives.attributes) == 1 and outcome.reached.evidence == "proof"
+        if is_known and known.lower == known.upper:
+            return known, outcome.failures.hotspots if outcome.failures else ()
+        alone = Fairness.of(
+            question.single.network, question.law, 1.0, question.stated[0], Alternatives([attribute])
+        )
+        check = (alone := replace(alone, on_file=question.graph is None)).checks()[0]
+        checked = (check(block, block, quick=True) for block in self._blocks())
+        violates, doubtful = np.hstack([(each.violates, each.doubtful) for each in checked])
+        spots = hotspots(points[violates][:_LOCATED], points[: 4 * _LOCATED])
+        if not self._proves:
+            return self._measured(violates, doubtful), spots
+        return known if is_known and question.eps else _proved(alone, self._settings, self._clock), spots
+
+    def _group(self, attribute: Attribute, name: str, favourable: int) -> GroupRate:
+        if self._proves:
+            favoured = _favoured(self._question, attribute, name, favourable)
+            return GroupRate(name, _proved(favoured, self._settings, self._clock))
+        labels = self._labels[np.array([*attribute.groups, None])[attribute.place_of(self._points)] == name]
+        return GroupRate(name, self._measured(labels == favourable, labels == UNKNOWN))
+
+    def _measured(self, hits: Array, doubts: Array) -> Probability:
         if not len(hits):  # a group so rare that it was not drawn
             return NOTHING_KNOWN
-        if is_counted:
+        if self._is_counted:
             return Probability(hits.mean().item(), hits.mean().item(), (hits | doubts).mean().item())
-        (tally := Tally(alpha)).add(1.0, len(hits), int(hits.sum()), int((hits | doubts).sum()))
+        (tally := Tally(self._alpha)).add(1.0, len(hits), int(hits.sum()), int((hits | doubts).sum()))
         return Probability(tally.lower(), hits.mean().item(), min(tally.upper(), 1.0))
 
-    for attribute in attributes:
-        alone = Fairness.of(single.network, law, 1.0, single.stated, Alternatives([attribute]))
-        check = (alone := replace(alone, on_file=question.graph is None)).checks()[0]
-        checked = [check(block, block, quick=True) for block in blocks]
-        violates, doubtful = np.hstack([(each.violates, each.doubtful) for each in checked])
-        share = measured(violates, doubtful)
-        if (
-            len(attributes) == 1
-            and outcome.reached.evidence == "proof"
-            and (proves or not outcome.reached.probability.upper)
-        ):
-            share = outcome.reached.probability
-        elif proves:
-            share = _proved(alone, settings, clock)
-        if attribute.is_range and question.graph is None:
-            share = replace(share, upper=1.0)
-        names, groups = (
-            np.array([*attribute.groups, ""])[attribute.place_of(points)] if attribute.groups else None,
-            [],
+    def _blocks(self) -> Iterator[Array]:
+        return (
+            self._points[at : at + _AT_ONCE].astype(np.float64)
+            for at in range(0, len(self._points), _AT_ONCE)
         )
-        for name in dict.fromkeys(attribute.groups if favourable is not None else ()):
-            if proves:
-                groups.append(
-                    GroupRate(
-                        name, _proved(_favoured(question, attribute, name, favourable), settings, clock)
-                    )
-                )
-            else:
-                own = labels[names == name]
-                groups.append(GroupRate(name, measured(own == favourable, own == UNKNOWN)))
-        spots = hotspots(points[violates][:1024], points[:4096])
-        evidence: Evidence = "proof" if proves or is_counted else "statistical"
-        yield AttributeRates(attribute.name, share, spots, tuple(groups), _ratio(groups), evidence)
 
 
 def _drawn(question: Fairness, seed: int) -> Array:
@@ -94,9 +100,8 @@ def _drawn(question: Fairness, seed: int) -> Array:
     return np.asarray(pairs.x_prime[pairs.accepted])
 
 
-def _favoured(question: Fairness, attribute: Attribute, group: str, label: int | None) -> Unsafe:
+def _favoured(question: Fairness, attribute: Attribute, group: str, label: int) -> Unsafe:
     """Ask how likely a member of a group is to get a label. The inputs are independent, so all may join that group."""
-    assert label is not None
     single = question.single
     member = copy_with(
         single.network, list(attribute.inputs), attribute.values[attribute.groups.index(group)]

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from domains.ball import Ball
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir.definedness import is_guarded
@@ -18,7 +17,6 @@ from verifier.properties.relations.witnesses import RelationWitnesses
 from verifier.properties.single_inputs import OfSingleInputs
 from verifier.results import Counterexample
 from verifier.search.file_check import Comparison
-from verifier.search.question import WHOLE
 from verifier.search.targets.methods import start
 from verifier.search.targets.question import Depth, Goal, Reach
 from verifier.search.targets.target import Target
@@ -89,10 +87,6 @@ class Relation(OfSingleInputs, Reach):
 
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
         yield self.target, np.arange(len(boxes))
-
-    def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
-        rows = None if self.norm == "inf" or WHOLE in parts else self.law.pinned(parts)
-        return np.zeros(len(boxes), bool) if rows is None else Ball(rows, self.reach, self.norm).misses(boxes)
 
     def depth(self, x_prime: Array, y: Array, y_prime: Array) -> Depth:
         return Depth(*self.target.deepest(x_prime, y_prime))
