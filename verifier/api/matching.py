@@ -159,8 +159,9 @@ def _columns(question: Mapping[str, Any], given: Mapping[str, Any], network: Net
         found["reads"] = None if reads == list(range(network.input_size)) else reads
     if given["protected"] is not None and distribution is None:
         # The checker compares each input's values with the certificate's own distribution.
-        stated = {tuple(each["inputs"]): each for each in question.get("protected", ())}
-        found["protected"] = [stated.get((place,), {"inputs": [place]}) for place in selected("protected")]
+        stated = {place: each for each in question.get("protected", ()) for place in each["inputs"]}
+        wanted = [stated.get(place, {"inputs": [place]}) for place in selected("protected")]
+        found["protected"] = list({each["inputs"][0]: each for each in wanted}.values())
     elif given["protected"] is not None:
         inputs = Inputs(RateRequest(inputs=distribution, delta=given["delta"]), network)
         protected = attributes.attributes_of(inputs, given["protected"], given["linked"] or ())

@@ -20,7 +20,7 @@ from verifier.properties.monotone.question import Monotone, Trend
 from verifier.results import Result
 
 _STEP = 2.0**-20  # of an input's range
-_GRID, _OFFSET, _MOST_VALUES = 64, 0.5**0.5, 4096
+_GRID, _OFFSET = 64, 0.5**0.5
 _FAR = 2.0**16  # times the likely range of an unbounded input
 _SLOPE = "For {}, only the slope at each input counts: it is not compared with inputs farther up."
 _SECOND = "The two outputs are probabilities that add up to 1, so the question is about the second."
@@ -83,7 +83,7 @@ def _trend(inputs: Inputs, law: PairLaw, place: int, sign: int) -> Trend:
         return Trend(place, sign, _STEP * (high - low), float(law.support.upper[place]))
     # Trees may jump far out in the tail of a law, where any input can be raised to.
     far = box if isinstance(law, Opaque) else _widened(box, law.support)
-    jumps = None if graph is None else jumps_of(graph, far).get(place)
+    jumps = None if graph is None else jumps_of(graph, far, place).get(place)
     places = np.zeros(0) if jumps is None else jumps.places.upper[jumps.places.upper <= far.upper[place]]
     if values is not None and is_discrete:
         beyond = places[(places > values[-1]) & (place in law.values)] - values[-1]
@@ -100,7 +100,7 @@ def _trend(inputs: Inputs, law: PairLaw, place: int, sign: int) -> Trend:
             grid = np.append(
                 grid[-1:] if jumps.is_sharp else grid, jumps.steps(float(far.lower[place]), last)
             )
-    return Trend(place, sign, values=_thinned(np.unique(grid), _MOST_VALUES))
+    return Trend(place, sign, values=np.unique(grid))
 
 
 def _widened(box: Interval, support: Interval) -> Interval:

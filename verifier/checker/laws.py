@@ -97,6 +97,10 @@ class Law:
         """Lists all the values that an input takes, or that the data rows have for it. None if that is not possible."""
         return None if self.rows is None else np.unique(self.rows[:, axis])
 
+    def likely_values(self, axis: int) -> Array | None:
+        """Lists the values of an input whose values are 1 apart, but for negligible tails. None for any other."""
+        return None
+
     def either_side(self, axis: int, levels: Array) -> tuple[Array, Array]:
         """Returns where the lower part of a box that is cut at each level may end, and where the upper may start.
 

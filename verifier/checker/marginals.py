@@ -37,6 +37,9 @@ def is_known(record: Mapping[str, Any]) -> bool:
     return is_listed or isinstance(family, stats.rv_continuous | stats.rv_discrete)
 
 
+_MOST_LIKELY = 1 << 18
+
+
 class Marginal:
     """One input's distribution, truncated to bounds. A discrete one draws integers, which stand for their `value`."""
 
@@ -94,7 +97,20 @@ class Marginal:
         if not (self.is_lattice and self.high - self.low < _MOST_VALUES):
             return None
         places = np.arange(self.low, self.high + 1)
-        return self.value(places[self._law.pmf(places) > 0])
+        return self.value(places[self._law.logpmf(places) > -np.inf])
+
+    def likely_values(self) -> Array:
+        """Lists the values of a discrete input, but for tails that are too improbable for float64 to draw."""
+        centre, radius = float(self.single(np.array(0.5))), 64
+        while self.is_lattice and radius <= _MOST_LIKELY:
+            places = np.arange(max(self.low, centre - radius), min(self.high, centre + radius) + 1)
+            chances = self._law.pmf(places)
+            if (
+                (places[[0, -1]] == (self.low, self.high)) | (chances[[0, -1]] <= 1e-30 * chances.max())
+            ).all():
+                return self.value(places)
+            radius *= 4
+        raise UndecidedError("A discrete input has too many values to list.")
 
     def masses(self, lower: Array, upper: Array) -> Array:
         """Returns a lower bound, an estimate and an upper bound for the probability of each closed interval.
@@ -198,6 +214,9 @@ class Independent(Law):
 
     def values(self, axis: int) -> Array | None:
         return self._marginals[axis].values()
+
+    def likely_values(self, axis: int) -> Array | None:
+        return self._marginals[axis].likely_values() if self._discrete[axis] else None
 
     def either_side(self, axis: int, levels: Array) -> tuple[Array, Array]:
         if not self._stepped[axis]:

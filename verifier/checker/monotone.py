@@ -21,6 +21,7 @@ from verifier.checker.variants import verdict
 _MOST_COMPARED = 64  # values of an input. With more, only slopes are bounded.
 _LADDER = 4.0 ** np.arange(-8, 11)  # multiples of a step, up to the whole range
 _IN_FILE = np.array([4.0**6])  # the file's rounding would hide the effect of a shorter step
+_NOISE = 2.0**-44  # a share of an output that float64's rounding hardly reaches
 _ALLOWANCES = {"float16": 2.0**-7, "float32": 2.0**-16, "float64": 2.0**-40}
 
 
@@ -205,15 +206,15 @@ class MonotoneInFile(InFile):
         self.runs = trends.runs + len(self._multiples) * sum(bool(trend.step) for trend in trends.each)
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        found, runtime = is_broken(y_prime), self.network._runtime
+        found = is_broken(y_prime)
         for trend, owner, raised in self._trends.rises(x_prime, self._multiples):
             if len(left := np.flatnonzero(~found[owner])):
                 # A batch is quicker, but may round differently. So each point's worst rise is run again by itself.
-                falls = self._falls(y_prime[owner[left]], runtime.run(raised[left], together=True), trend)
+                falls = self._excess(x_prime, y_prime, owner[left], raised[left], trend, together=True)
                 worst = left[np.argsort(-falls)[: (falls > 0).sum()]]
                 if len(worst := worst[np.unique(owner[worst], return_index=True)[1]]):
                     found[owner[worst]] = (
-                        self._falls(y_prime[owner[worst]], self.run(raised[worst]), trend) > 0
+                        self._excess(x_prime, y_prime, owner[worst], raised[worst], trend) > 0
                     )
         return found
 
@@ -227,6 +228,21 @@ class MonotoneInFile(InFile):
             if self._falls(y, y_raised, trend)[0] > 0:
                 return True
         return self.violates(point, point) or (False if trend is None else None)
+
+    def _excess(
+        self, x: Array, y: Array, owner: Array, raised: Array, trend: Trend, *, together: bool = False
+    ) -> Array:
+        """As `_falls`, but the real function says what the longer step and the allowance would hide or make up."""
+        x, y, watched, graph = x[owner], y[owner], self._trends.watched, self.network._graph
+        y_raised = self.network._runtime.run(raised, together=True) if together else self.run(raised)
+        excess = self._falls(y, y_raised, trend)
+        if graph is None or not trend.step or self._trends.covers_region:
+            return excess
+        real, ends = graph(x)[:, watched], (raised, x + (raised - x) / _IN_FILE)
+        far, near = (trend.sign * (real - graph(each)[:, watched]) for each in ends)
+        falls, is_wrong = trend.sign * (y - y_raised)[:, watched], near > _NOISE * np.abs(real)
+        is_made_up = (~is_wrong & (far > falls / 2) | (falls <= 0)).all(axis=1) & np.isfinite(excess)
+        return np.where((is_wrong & (falls >= 0)).any(axis=1), np.inf, np.where(is_made_up, -np.inf, excess))
 
     def _falls(self, y: Array, y_raised: Array, trend: Trend) -> Array:
         """Returns by how much more than the allowance each rise moves some output the wrong way."""

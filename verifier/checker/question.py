@@ -58,6 +58,8 @@ class Reader:
         self._document, stated = document, document["question"]
         self._stated = stated
         kind = self._kind = _KINDS[kind_of(stated)]
+        if document["schema"] < 4 and stated["property"] in ("equivalence", "fairness", "monotone"):
+            raise ValueError(f"schema {document['schema']} has no property {stated['property']}")
         network = self._network = kind.network(self, network, other)
         self._size, self.runs_as_shipped = network.input_size, network._runtime.is_exact_copy
         if network._graph is None:

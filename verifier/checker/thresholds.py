@@ -1,4 +1,4 @@
-"""Finds about where the trees' tests change along each input. No bound rests on how well it does."""
+"""Finds about where the trees' tests change along each input."""
 
 import numpy as np
 
@@ -11,18 +11,28 @@ MARGIN = 2.0**-38
 _MOST_INPUTS, _MOST_NUMBERS, _HALVINGS = 1024, 1 << 19, 56
 
 
-def thresholds(graph: Graph, lower: Array, upper: Array) -> dict[int, Array]:
-    """Returns, for each input that trees test by itself, the rising places in a finite box where a test changes."""
-    found = [np.zeros((2, 0))]
-    for step in graph.steps if graph.input_size <= _MOST_INPUTS else ():
+def thresholds(graph: Graph, lower: Array, upper: Array, only: int | None = None) -> dict[int, Array]:
+    """Returns, for each input that trees test by itself, the rising places in a finite box where a test changes.
+
+    With `only`, these are all the places of that one input. Without it some may be left out, so they are mere hints.
+    """
+    found, size = [np.zeros((2, 0))], graph.input_size
+    for step in graph.steps if only is not None or size <= _MOST_INPUTS else ():
         if isinstance(forest := step.node, Forest):
-            before = graph.up_to(step.sources[0])
-            reads = before.forward(np.eye(graph.input_size, dtype=bool), READS)
-            alone = ~forest.is_leaf & (reads.sum(axis=0) == 1)[forest.features]
+            before, is_own = graph.up_to(step.sources[0]), np.arange(size) == only
+            reads = before.forward(
+                np.eye(size, dtype=bool) if only is None else np.array([is_own, ~is_own]), READS
+            )
+            wanted = reads.sum(axis=0) == 1 if only is None else reads[0] & ~reads[1]
+            alone = ~forest.is_leaf & wanted[forest.features]
             tests = np.unique([forest.features[alone], forest.thresholds[alone]], axis=1)
-            features, limits = tests[:, :: 1 + tests.shape[1] * before.width // _MOST_NUMBERS]
-            entries = features.astype(int)
-            found.append(_bisected(before, lower, upper, reads.argmax(axis=0)[entries], entries, limits))
+            stride = 1 + tests.shape[1] * before.width // _MOST_NUMBERS
+            for features, limits in (
+                tests[:, first::stride] for first in range(1 if only is None else stride)
+            ):
+                entries = features.astype(int)
+                axes = reads.argmax(axis=0)[entries] if only is None else np.full(len(entries), only)
+                found.append(_bisected(before, lower, upper, axes, entries, limits))
     (axes, places), distinct = np.hstack(found), {}
     for axis in np.unique(axes).astype(int).tolist():
         own = np.unique(places[axes == axis])

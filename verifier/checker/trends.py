@@ -17,7 +17,8 @@ from verifier.checker.laws import Law
 from verifier.checker.thresholds import is_stepwise, thresholds
 
 _STEP = 2.0**-20  # of an input's range
-_GRID, _FEW_VALUES, _WHOLE_VALUES, _MOST_VALUES = 64, 32, 256, 4096
+_GRID, _FEW_VALUES, _WHOLE_VALUES = 64, 32, 256
+_OFFSET, _FAR = 0.5**0.5, 2.0**16  # in steps of the grid, and in likely ranges
 _BLOCK_NUMBERS = 1 << 16
 
 
@@ -79,6 +80,11 @@ class Trends:
                 if trend.is_listed
                 else value <= self._law.upper[:, trend.axis].max()
             )
+            if is_possible and self._law.rows is None:  # a discrete input has no value between two of its own
+                is_possible = (
+                    self._law.snapped(partner.astype(float)[None])[0, trend.axis] == value
+                    or self._law.continuous[trend.axis]
+                )
             if is_alone and value > point[trend.axis] and is_possible:
                 return trend
         return None
@@ -88,27 +94,30 @@ class Trends:
         low, high = (float(end[axis]) for end in law.extent)
         if law.rows is None and values is not None:
             return Trend(axis, sign, values[-1], values=values, is_listed=True)
-        if (
-            law.rows is None
-            and not law.continuous[axis]
-            and len(seen := np.unique(law.pilot[:, axis])) <= _FEW_VALUES
-        ):
+        likely = None if values is not None else law.likely_values(axis)
+        is_sampled = law.rows is None and likely is None and not law.continuous[axis]
+        if is_sampled and len(seen := np.unique(law.pilot[:, axis])) <= _FEW_VALUES:
             return Trend(axis, sign, seen[-1], values=seen)
         is_whole = values is not None and not law.moving[axis] and (values == np.rint(values)).all()
-        if graph is not None and not is_whole and not jumps_with(graph, np.arange(graph.input_size) == axis):
-            step = _STEP * (high - low)
-            return Trend(axis, sign, law.upper[:, axis].max(), step)
-        jumps = np.zeros(0) if graph is None else thresholds(graph, *law.extent).get(axis, np.zeros(0))
-        if values is not None and is_whole:
-            grid = np.append(
-                _thinned(values, _WHOLE_VALUES),
-                values.take(np.searchsorted(values, jumps, "right"), mode="clip"),
-            )
+        is_continuous = likely is None and not is_whole
+        if graph is not None and is_continuous and not jumps_with(graph, np.arange(graph.input_size) == axis):
+            return Trend(axis, sign, law.upper[:, axis].max(), _STEP * (high - low))
+        reach = _FAR * (law.extent[1] - law.extent[0])  # trees may jump far out in a tail
+        least = np.maximum(law.extent[0] - reach, law.lower.min(axis=0))
+        most = np.minimum(law.extent[1] + reach, law.upper.max(axis=0))
+        jumps = np.zeros(0) if graph is None else thresholds(graph, least, most, axis).get(axis, np.zeros(0))
+        if likely is not None:
+            grid = np.append(likely, likely[-1] + np.floor(jumps[jumps >= likely[-1]] - likely[-1]) + 1)
+        elif values is not None and is_whole:
+            following = values.take(np.searchsorted(values, jumps, "right"), mode="clip")
+            grid = np.append(_thinned(values, _WHOLE_VALUES), following)
         else:  # one value for each step of the trees, as far from its edges as can be
-            edges = np.array([low, *jumps, high])
-            count = 1 if graph is not None and len(jumps) and is_stepwise(graph, axis) else _GRID
-            grid = np.append(np.linspace(low, high, 1 + count), edges[:-1] / 2 + edges[1:] / 2)
-        return Trend(axis, sign, grid.max(), values=_thinned(np.unique(grid), _MOST_VALUES))
+            last = min(max(high, jumps.max(initial=low) + (high - low) / _GRID), most[axis])
+            edges = np.array([least[axis], *jumps, last])
+            count = 0 if graph is not None and len(jumps) and is_stepwise(graph, axis) else _GRID
+            spread = low + (high - low) * (np.arange(count) + _OFFSET) / _GRID
+            grid = np.concatenate([spread, edges[:-1] / 2 + edges[1:] / 2, [last]])
+        return Trend(axis, sign, grid.max(), values=np.unique(grid))
 
 
 def _thinned(values: Array, most: int) -> Array:

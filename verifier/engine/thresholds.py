@@ -26,10 +26,13 @@ class Jumps(NamedTuple):
         return np.asarray(edges[:-1] / 2 + edges[1:] / 2)
 
 
-def jumps_of(graph: Graph, box: Interval) -> dict[int, Jumps]:
-    """Return where trees jump on each input that they test by itself, within a finite box."""
+def jumps_of(graph: Graph, box: Interval, only: int | None = None) -> dict[int, Jumps]:
+    """Return where trees jump on each input that they test by itself, within a finite box.
+
+    Of a large ensemble's jumps some may be missing, but none on the input `only`, if that is all that is wanted.
+    """
     found = {}
-    for axis, places in thresholds_of(graph, box).items():
+    for axis, places in _thresholds(graph, box, only).items():
         margin = _MARGIN * box.magnitude[axis]
         places = places[np.diff(places, prepend=-np.inf) > 3 * margin]
         found[axis] = Jumps(Interval(places - margin, places + margin), is_sharp=False)
@@ -72,23 +75,28 @@ def _sharp(graph: Graph) -> dict[int, Interval]:
     return found
 
 
-def thresholds_of(graph: Graph, box: Interval) -> dict[int, Array]:
-    """Return, for each input that trees test by itself, the sorted places in a finite box where they jump."""
-    steps = [step for step in graph.steps if isinstance(step.node, Forest)]
-    if not steps or graph.input_size > _MOST_INPUTS:
+def _thresholds(graph: Graph, box: Interval, only: int | None) -> dict[int, Array]:
+    steps, size = [step for step in graph.steps if isinstance(step.node, Forest)], graph.input_size
+    if not steps or (only is None and size > _MOST_INPUTS):
         return {}
+    marks = (
+        np.eye(size, dtype=bool) if only is None else np.equal.outer([True, False], np.arange(size) == only)
+    )
     found, seen = [np.zeros((2, 0))], set()
     for step in steps:
         node, before = step.node, graph.up_to(step.sources[0])
         assert isinstance(node, Forest)
         if id(node.thresholds) in seen:  # a copy of the same model
             continue
-        reads = before.forward(np.eye(graph.input_size, dtype=bool), READS)
-        inner = ~node.is_leaf & (reads.sum(axis=0) == 1)[node.features]
+        reads = before.forward(marks, READS)
+        is_wanted = (reads.sum(axis=0) == 1) & (only is None or reads[0])
+        inner = ~node.is_leaf & is_wanted[node.features]
         tests = np.unique([node.features[inner], node.thresholds[inner]], axis=1)
-        features, limits = tests[:, :: 1 + tests.shape[1] * before.width // _MOST_NUMBERS]
-        axes = reads.argmax(axis=0)[features.astype(int)]
-        found.append(_crossings(before, box, axes, features.astype(int), limits))
+        parts = 1 + tests.shape[1] * before.width // _MOST_NUMBERS
+        for part in range(1 if only is None else parts):
+            features, limits = tests[0, part::parts].astype(int), tests[1, part::parts]
+            axes = reads.argmax(axis=0)[features] + (only or 0)
+            found.append(_crossings(before, box, axes, features, limits))
         seen.add(id(node.thresholds))
     axes, places = np.hstack(found)
     return {int(axis): np.unique(places[axes == axis]) for axis in np.unique(axes)}

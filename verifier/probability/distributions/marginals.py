@@ -165,7 +165,11 @@ def _atoms(law: ScipyLaw, low: float, high: float) -> Atoms:
         last = min(law.high, np.floor(high - law.offset + 1e-9))
         places, ends = _lattice(law, first, last), (first + law.offset, last + law.offset)
     values, chances = places + law.offset, np.asarray(law.density(places), np.float64)
-    kept = (chances > 0) & (ends is not None or (low <= values) & (values <= high))
+    # In the known families a chance is 0 only if the law is a constant. Any other 0 has underflowed.
+    has_all = ends is not None and len(places) <= _FEW_ATOMS and law.name in KNOWN_FAMILIES and law.std() > 0
+    kept = ((chances > 0) | (has_all and chances.any())) & (
+        ends is not None or (low <= values) & (values <= high)
+    )
     if not kept.any():
         raise _no_mass(law, low, high)
     found = Atoms(values[kept], chances[kept], *(ends or (values[kept][0], values[kept][-1])))

@@ -35,7 +35,16 @@ class MonotoneCheck(ViolationCheck):
     def __call__(
         self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
     ) -> CheckResults:
-        return self.of_rises(x_prime, self._question.rises(x_prime)) if len(x) else CheckResults.of_none()
+        blocks = (x_prime[block] for block in self._question.blocks(len(x)))
+        parts = [
+            CheckResults.of_none(),
+            *(self.of_rises(each, self._question.rises(each)) for each in blocks),
+        ]
+        arrays = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("violates", "doubtful", "excess")
+        )
+        return CheckResults(next(arrays), next(arrays), next(arrays), sum(part.seconds for part in parts))
 
     def of_rises(self, points: Array, rises: "Rises") -> CheckResults:
         """Check these rises of the points, with slower methods where rounding leaves the answer in doubt."""
@@ -128,19 +137,23 @@ class FileMonotoneCheck(FileCheck):
         self.pair_seconds, self.quick_seconds = self.pair_seconds + more, self.quick_seconds + more
 
     def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Comparison:
-        rises, own = self._question.rises(x_prime), y_prime.lower / 2 + y_prime.upper / 2
-        excess = np.full(len(x), -np.inf)
-        if len(rises.owner):
-            falls = self._excess(x_prime, own, rises, together=True)
-            # The worst rise of each point is run again by itself, if it seems to violate.
-            worst = rises.best(falls)
-            if len(again := worst[falls[worst] > 0]):
-                falls[again] = self._excess(x_prime, own, rises.take(again), together=False)
-            excess[rises.owner[worst]] = falls[worst]
+        own, blocks = y_prime.lower / 2 + y_prime.upper / 2, self._question.blocks(len(x))
+        excess = np.concatenate([self._worst(x_prime[block], own[block]) for block in blocks])
         return Comparison(excess > 0, np.zeros(len(x), bool), excess)
 
     def is_near(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> bool:
         return False
+
+    def _worst(self, points: Array, y: Array) -> Array:
+        """Return how far each point's worst rise exceeds the allowance. One that does is run again by itself."""
+        rises, excess = self._question.rises(points), np.full(len(points), -np.inf)
+        if len(rises.owner):
+            falls = self._excess(points, y, rises, together=True)
+            worst = rises.best(falls)
+            if len(again := worst[falls[worst] > 0]):
+                falls[again] = self._excess(points, y, rises.take(again), together=False)
+            excess[rises.owner[worst]] = falls[worst]
+        return excess
 
     def _excess(self, points: Array, y: Array, rises: "Rises", *, together: bool) -> Array:
         question = self._question
@@ -150,7 +163,7 @@ class FileMonotoneCheck(FileCheck):
         )
         allowance = _ALLOWANCES[self._runtime.precision] * np.maximum(np.abs(y[rises.owner]), self._scale)
         falls = question.falls(y, raised, rises)
-        falls = np.where(question.is_stretched(points, rises, falls), 0.0, falls)
+        falls = question.explained(points, rises, falls)
         return np.asarray(np.where(np.isfinite(raised), falls - allowance, np.inf).max(axis=1))
 
     @cached_property

@@ -18,6 +18,9 @@ from verifier.search.violation_check import ViolationCheck
 _LADDER = 4.0 ** np.arange(-8, 11)  # multiples of a step, up to the whole range
 _IN_FILE = 4.0**6  # the file's rounding would hide the effect of a shorter step
 
+_NOISE, _HUGE = 2.0**-44, 1e100  # the first is a share of an output that float64's rounding hardly reaches
+_MOST_NUMBERS = 1 << 22
+
 
 class Trend(NamedTuple):
     """An input with which the outputs must rise (`sign` 1) or fall (-1), and the larger values to compare with."""
@@ -110,18 +113,28 @@ class Monotone(OfSingleInputs):
             found.append((owner, raised, np.full(len(owner), number)))
         return Rises(*map(np.concatenate, zip(*found, strict=True)))
 
-    def is_stretched(self, points: Array, rises: Rises, falls: Array) -> Array:
-        """Mark the `falls` in the file that are due to its longer steps, and not to its rounding.
+    def explained(self, points: Array, rises: Rises, falls: Array) -> Array:
+        """Return the `falls` in the file, corrected by the real function for the file's longer steps.
 
-        There the real function falls about as far, though its slope at the point is right.
+        A fall becomes 0 if the real function falls about as far, though its slope at the point is right. It becomes
+        huge if that slope is wrong and the file does not go the right way, however little it moves.
         """
         graph, has_step = self.network._graph, np.array([bool(each.step) for each in self.trends])
         if graph is None or self.covers_region or not has_step.any():
-            return np.zeros(falls.shape, bool)
+            return falls
         starts, y = points[rises.owner], graph(points)[:, self.watched]
         ends = rises.points, starts + (rises.points - starts) / _IN_FILE
         far, near = (self.falls(y, graph(each)[:, self.watched], rises) for each in ends)
-        return np.asarray(has_step[rises.trend, None] & (far > falls / 2) & (near <= 0))
+        is_wrong = near > _NOISE * np.abs(y[rises.owner])
+        corrected = np.where(
+            is_wrong & (falls >= 0), _HUGE, np.where(~is_wrong & (far > falls / 2), 0.0, falls)
+        )
+        return np.where(has_step[rises.trend, None], corrected, falls)
+
+    def blocks(self, count: int) -> list[slice]:
+        """Divide some points into blocks whose rises fit in memory."""
+        size = 1 + int(_MOST_NUMBERS / (1 + self.rises_each) / len(self.units))
+        return [slice(start, start + size) for start in range(0, count, size)]
 
     @property
     def rises_each(self) -> float:
