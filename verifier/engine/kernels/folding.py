@@ -112,7 +112,7 @@ class State(NamedTuple):
     drift: Drift
 
 
-OFF, ON = -1, 0
+OFF, ON, UNSTABLE = -1, 0, 1
 # Columns of `symbols`: its range, the size of it and of its difference, and for a ReLU its linear bounds.
 MIDDLE, SPREAD, SIZE, STEP_SIZE, UPPER_SLOPE, LOWER_SLOPE, LOW, HIGH, GAP, ERROR, STEP_ERROR = range(11)
 # Rows of `ranges`.
@@ -246,13 +246,11 @@ def keep_on(i: int, neuron: int, count: int, slack: float, state: State) -> None
 
 
 @compiled
-def is_off(i: int, state: State) -> bool:
-    """Whether ReLU i of this layer is off throughout the box, and so is its twin."""
-    top = state.ranges[TWIN_UPPER, i]
-    return bool(top <= 0 and state.ranges[UPPER, i] <= -top)
+def phase_of(low: float, high: float, twin_low: float, twin_high: float) -> int:
+    """Return OFF or ON if a ReLU and its twin are both so throughout the box, and else UNSTABLE.
 
-
-@compiled
-def is_on(i: int, state: State) -> bool:
-    bottom = state.ranges[TWIN_LOWER, i]
-    return bool(bottom >= 0 and state.ranges[LOWER, i] >= -bottom)
+    It takes numbers, since passing the scratch arrays for each neuron would take longer than the rest of the kernel.
+    """
+    if twin_high <= 0 and high <= -twin_high:
+        return OFF
+    return ON if twin_low >= 0 and low >= -twin_low else UNSTABLE

@@ -13,6 +13,7 @@ from verifier.engine.kernels.folding import (
     DIFFERENCE_SIZE,
     LOWER,
     OFF,
+    ON,
     STEP_ERROR,
     STEP_SIZE,
     TWIN_LOWER,
@@ -22,11 +23,10 @@ from verifier.engine.kernels.folding import (
     State,
     bound_forms,
     fold_layer,
-    is_off,
-    is_on,
     keep_on,
     name_inputs,
     name_symbol,
+    phase_of,
 )
 from verifier.engine.kernels.substitution import relax, relax_change, tighten
 
@@ -43,6 +43,7 @@ def propagate(
     Return (number of variables, multiply-adds used). The first is -1 if there are too many, or a value is too large.
     """
     weights, sizes, layout, slack, noise, twins = network
+    ranges, spans = state.ranges, state.spans
     inputs = neurons = len(centre)
     count, work = name_inputs(centre, reach, scales, slack, state), 0
     state.influence[:] = 0.0
@@ -62,8 +63,8 @@ def propagate(
         elif layer < len(layout) - 1:
             for i in range(width):
                 twin = twins[layer, i]
-                state.ranges[TWIN_LOWER, i] = state.spans[twin, 0] if twin >= 0 else 0.0
-                state.ranges[TWIN_UPPER, i] = state.spans[twin, 1] if twin >= 0 else 0.0
+                ranges[TWIN_LOWER, i] = spans[twin, 0] if twin >= 0 else 0.0
+                ranges[TWIN_UPPER, i] = spans[twin, 1] if twin >= 0 else 0.0
             work += tighten(width, count, inputs, slack, state)
             count = _rectify(width, count, neurons, inputs, slack, norm, twins[layer, 0] >= 0, state)
             if rounds and count > 0:
@@ -77,14 +78,15 @@ def _rectify(
     width: int, count: int, neurons: int, inputs: int, slack: float, norm: int, has_twins: bool, state: State
 ) -> int:
     """Apply a layer's ReLUs, adding a variable for each unstable one. Return the variable count, or -1 if too many."""
-    ranges, symbols, steps = state.ranges, state.symbols, state.steps
+    ranges, symbols, steps, spans = state.ranges, state.symbols, state.steps, state.spans
     fresh = count
     for i in range(width):
         neuron, low, high = neurons + i, ranges[LOWER, i], ranges[UPPER, i]
-        state.spans[neuron, 0], state.spans[neuron, 1] = low, high
-        if is_off(i, state):
+        spans[neuron, 0], spans[neuron, 1] = low, high
+        phase = phase_of(low, high, ranges[TWIN_LOWER, i], ranges[TWIN_UPPER, i])
+        if phase == OFF:
             state.symbol_of[neuron] = OFF
-        elif is_on(i, state):
+        elif phase == ON:
             keep_on(i, neuron, count, slack, state)
         elif fresh == len(symbols) or (has_twins and norm != VALUES_ONLY):
             return -1

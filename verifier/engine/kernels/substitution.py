@@ -11,14 +11,16 @@ from verifier.engine.kernels.folding import (
     LOWER_SLOPE,
     MIDDLE,
     SPREAD,
+    TWIN_LOWER,
+    TWIN_UPPER,
+    UNSTABLE,
     UPPER,
     UPPER_SLOPE,
     VALUE_ERROR,
     VALUE_SIZE,
     VECTOR,
     State,
-    is_off,
-    is_on,
+    phase_of,
 )
 
 
@@ -61,7 +63,10 @@ def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> 
     ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
     pulls, opened = state.pulls, 0
     for i in range(width):
-        if not (is_off(i, state) or is_on(i, state)):
+        if (
+            phase_of(ranges[LOWER, i], ranges[UPPER, i], ranges[TWIN_LOWER, i], ranges[TWIN_UPPER, i])
+            == UNSTABLE
+        ):
             open_[opened] = i
             opened += 1
     work, extra, fresh = substitute(opened, count, inputs, slack, state), count, count
@@ -71,7 +76,8 @@ def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> 
             ranges[UPPER, i] = above
         if -HUGE < below < -ranges[LOWER, i]:
             ranges[LOWER, i] = -below
-        if not (is_off(i, state) or is_on(i, state)) and fresh < len(pulls):
+        phase = phase_of(ranges[LOWER, i], ranges[UPPER, i], ranges[TWIN_LOWER, i], ranges[TWIN_UPPER, i])
+        if phase == UNSTABLE and fresh < len(pulls):
             total = TINY
             for s in range(1, 1 + inputs):
                 total += (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, SPREAD]
