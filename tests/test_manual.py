@@ -76,6 +76,8 @@ def supply(page, request):
     match page:
         case "batches.md" | "cluster.md":
             return {"tcp://127.0.0.1:8786": request.getfixturevalue("cluster").address}
+        case "certificates.md":
+            onnx.save(onnx.parser.parse_model(_RELU.replace("{2,", "{2.001,")), "copy.onnx")
         case "coverage.md":
             _states()
             folder = request.getfixturevalue("shared") / "data/mnist"

@@ -421,7 +421,7 @@ def checker_bounds(graph, boxes, rng, truth):
     def claim(box, x, x_prime):
         assert_encloses(Interval(lower[box], upper[box]), truth(x))
         if not np.isfinite(radius[box]).all():  # no slope bounds a jump
-            assert any(isinstance(step.node, Staircase) for step in graph.steps)
+            assert any(isinstance(step.node, Staircase | Forest) for step in graph.steps)
             return
         stray = truth(x_prime) - truth(x) - (step := step_of(x, x_prime, scales)) @ precise(matrix[box])
         assert (abs(stray) <= precise(radius[box]) * length(step, norm)).all()

@@ -14,7 +14,6 @@ from tests.verifier.relations import small
 from verifier import Data, InputError, Uniform, check, verify_equivalence
 
 BOX = Uniform(0, 1)
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
 
 
 def a_pair(seed):
@@ -24,7 +23,8 @@ def a_pair(seed):
     return model, small.perturbed(model, rng, 0.05), rows
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_the_distance_of_outputs_agrees_with_brute_force(seed):
     (model, other, rows), norm = a_pair(seed), ("inf", "2", "1")[seed % 3]
     rows[:4] = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -42,7 +42,8 @@ def test_the_distance_of_outputs_agrees_with_brute_force(seed):
         small.assert_measures(partial(ask, tolerance=np.quantile(gaps, 0.7)), 0.3, proves=proves)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_the_share_of_different_labels_agrees_with_brute_force(seed):
     model, other, rows = a_pair(seed)
     differs = small.labels(model, rows) != small.labels(other, rows)

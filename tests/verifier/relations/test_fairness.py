@@ -14,8 +14,6 @@ from tests.verifier.relations import small
 from verifier import Data, Independent, InputError, Normal, Sampler, Uniform, verify_fairness
 from verifier.report.stored import restored
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
-
 
 def unfair(model, rows, values):
     """Mark the rows whose label changes with some combination of `values`, which has a list for each column."""
@@ -34,13 +32,14 @@ def a_classifier(seed, rows):
     return small.network(rng, rows, 2 + seed % 2, ("Relu", "Tanh")[seed % 3])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_discrete_columns_agree_with_brute_force(seed):
     rows = small.mixed_draws(np.random.default_rng(seed))
     model, values = a_classifier(seed, rows), {0: [0, 1], 2: [0, 1, 2]}
     truths = unfair(model, rows, values)
     ask = partial(verify_fairness, model, protected=[0, 2], favourable=1)
-    for proves in (False, True)[: 1 + bool(seed)]:
+    for proves in (False, True):
         small.assert_measures(partial(ask, inputs=small.MIXED), truths.mean(), proves=proves)
         result = ask(inputs=small.MIXED, eps=0.999, require="proof" if proves else None)
         for attribute, (column, own) in zip(result.attributes, values.items(), strict=True):
@@ -60,13 +59,14 @@ def test_discrete_columns_agree_with_brute_force(seed):
     assert counted.lower == counted.upper == truths[:400].mean()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_a_continuous_column_agrees_with_brute_force(seed):
     rows = np.random.default_rng(seed).random((small.DRAWS, 2))
     model = a_classifier(seed, rows)
     truth = unfair(model, rows, {0: np.linspace(0, 1, 101)}).mean()
     ask = partial(verify_fairness, model, protected=0, inputs=Uniform(0, 1))
-    for proves in (False, True)[: 1 + bool(seed)]:
+    for proves in (False, True):
         small.assert_measures(ask, truth, proves=proves)
     if truth:
         found = ask().counterexample

@@ -13,7 +13,6 @@ from tests.verifier.relations import small
 from verifier import Data, Independent, InputError, Normal, Uniform, verify_monotone
 
 BOX = Uniform(0, 1)
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
 
 
 def assert_shows_a_fault(model, result, column, sign):
@@ -24,7 +23,8 @@ def assert_shows_a_fault(model, result, column, sign):
     assert found.replays
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_the_share_with_a_wrong_slope_agrees_with_brute_force(seed):
     rng = np.random.default_rng(seed)
     rows = rng.random((small.DRAWS, 2))
@@ -32,13 +32,14 @@ def test_the_share_with_a_wrong_slope_agrees_with_brute_force(seed):
     changes = (small.run(model, rows + step) - small.run(model, rows - step))[:, 0]
     for way, sign in (("increasing", 1), ("decreasing", -1)):
         ask, truth = partial(verify_monotone, model, inputs=BOX, **{way: 0}), (sign * changes < 0).mean()
-        for proves in (False, True)[: 1 + bool(seed)]:
+        for proves in (False, True):
             small.assert_measures(ask, truth, proves=proves)
         if truth:
             assert_shows_a_fault(model, ask(), 0, sign)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_a_discrete_input_is_raised_to_each_larger_value(seed):
     rng = np.random.default_rng(seed)
     rows = small.mixed_draws(rng)
@@ -48,7 +49,7 @@ def test_a_discrete_input_is_raised_to_each_larger_value(seed):
     ]
     fails = (np.min(raised, axis=0) < small.run(model, rows) - 1e-6)[:, 0]
     ask = partial(verify_monotone, model, increasing=2)
-    for proves in (False, True)[: 1 + bool(seed)]:
+    for proves in (False, True):
         small.assert_measures(partial(ask, inputs=small.MIXED), fails.mean(), proves=proves)
     counted = ask(inputs=Data(rows[:300]), eps=0.999).probability
     assert counted.lower == counted.upper == fails[:300].mean()
