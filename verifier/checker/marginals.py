@@ -70,6 +70,8 @@ class Marginal:
         if not self._total > 0:
             raise ValueError(f"{record['law']} has no mass within its bounds")
         self._shift, self.is_even = abs(given.get("loc", 0.0)), record["law"] == "uniform"
+        # Past the peak c of a triangle, SciPy divides a difference that cancels by 1 - c.
+        self._floor = _FLOOR / ((1 - given["c"]) or 1) if record["law"] == "triang" else _FLOOR
         shapes = [abs(value) for name, value in given.items() if name not in ("loc", "scale", "low", "high")]
         is_mild = all(not each or 1 / _MILD <= each <= _MILD for each in shapes)
         wholes = np.abs([self.offset, self.low, self.high])
@@ -127,7 +129,8 @@ class Marginal:
         )
         ways = np.array([[1], [0], [-1]])
         start, mass = self._window(lower + ways * low, upper - ways * high)
-        error = 4 * (_ERROR * (np.abs(start[2]) + mass[2]) + _FLOOR + self.discrete * _ERROR) / self._total
+        least_error = self._floor + self.discrete * _ERROR
+        error = 4 * (_ERROR * (np.abs(start[2]) + mass[2]) + least_error) / self._total
         return np.asarray((mass / self._total - ways * error).clip(0, 1)[:, inverse.ravel()])
 
     def draw_in(self, lower: Array, upper: Array, rng: Generator) -> Array:

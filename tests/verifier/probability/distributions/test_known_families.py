@@ -8,6 +8,7 @@ import pytest
 from mpmath import mpf
 from scipy import stats
 
+from verifier.checker.marginals import Marginal
 from verifier.probability.distributions import marginals
 from verifier.probability.distributions.marginals import KNOWN_FAMILIES, marginal
 from verifier.probability.distributions.scipy_laws import categorical, scipy_laws
@@ -126,6 +127,14 @@ def test_the_masses_of_whole_numbers(name):
         assert abs(levels[-1] - 1) < 1e-25
         places = np.unique(np.linspace(0, len(found.values), 30).astype(int))
         assert_encloses(found, np.append(found.values[0] - 1, found.values)[places] + 0.5, levels[places])
+
+
+@pytest.mark.parametrize("peak", [0.5, 0.99, 1 - 1 / MOST, 1 - 1e-8, 1 - 1e-12])
+def test_the_checker_encloses_the_mass_past_the_peak_of_a_triangle(peak):
+    starts = 1 - (1 - peak) * np.geomspace(1e-3, 1, 50)
+    least, _, most = Marginal({"law": "triang", "c": peak}, -np.inf, np.inf).masses(starts, np.ones(50))
+    for start, lower, upper in zip(starts, least, most, strict=True):
+        assert lower <= 1 - CDFS["triang"][0](mpf(start), mpf(peak)) <= upper
 
 
 def test_the_masses_of_categories():
