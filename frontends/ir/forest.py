@@ -64,6 +64,12 @@ class Forest:
         return np.asarray(self.children[:, 0] == np.arange(len(self.children)))
 
     @cached_property
+    def shares_children(self) -> bool:
+        """Whether some node can be reached by two paths."""
+        links = self.children[~self.is_leaf]
+        return bool(len(np.unique(links)) < links.size)
+
+    @cached_property
     def levels(self) -> Sequence[Array]:
         """The inner nodes that are 0, 1, 2 and more steps below a root."""
         found, nodes = list[Array](), np.arange(self.trees)

@@ -108,9 +108,8 @@ def _nearest(theirs: Array, own: Array) -> tuple[float, Array]:
     else:
         neurons = np.arange(own.shape[1]) % theirs.shape[1]
     distances = np.abs(own - theirs[:, neurons]).mean(axis=0)
-    if (
-        own.shape == theirs.shape
-    ):  # the order is kept if it is about as good, since a convolution's bounds need it
+    if own.shape == theirs.shape:
+        # The order is kept if it is about as good, since a convolution's bounds need it.
         in_order = np.abs(own - theirs).mean(axis=0)
         if in_order.sum() <= 4 * distances.sum():
             neurons, distances = np.arange(own.shape[1]), in_order

@@ -80,9 +80,8 @@ def _arrivals(node: NodeProto, translation: Translation, size: int) -> Iterator[
     if x is None or not lists or np.asarray(lists[0]).dtype.kind not in "if":
         return
     graph, keys = x.builder.graph(x.value), np.asarray(lists[0], np.float64).ravel()
-    if is_guarded(graph) or not len(
-        keys := keys[np.isfinite(keys)]
-    ):  # a guard stands in for an unknown operator
+    if is_guarded(graph) or not len(keys := keys[np.isfinite(keys)]):
+        # A guard stands in for an unknown operator.
         return
     reads, places = graph.forward(np.eye(size, dtype=bool), READS), x.places[x.places >= 0]
     arrive = graph(keys[:, None].repeat(size, axis=1)) == keys[:, None]

@@ -81,9 +81,8 @@ def _joined(inputs: Inputs, rows: Array, places: Sequence[int]) -> list[list[int
     """Group the inputs `places` with each other, and with any other columns that the data shows to be tied to them."""
     is_flag = np.asarray(np.isin(rows, (0, 1)).all(axis=0) & rows.any(axis=0))
     groups: list[list[int]] = []
-    rows = (
-        rows[distinct_rows(rows.astype(np.float64))[0]] if places else rows
-    )  # a repeated row is no further evidence
+    # A repeated row is no further evidence.
+    rows = rows[distinct_rows(rows.astype(np.float64))[0]] if places else rows
     for place in places:
         codes = _codes(rows, [place])
         tied = np.zeros(rows.shape[1], bool)

@@ -85,9 +85,8 @@ def _caveats(protected: Sequence[Attribute]) -> list[str]:
 def _favourable(given: str | int | None, model: Classifier, inputs: Inputs) -> int | None:
     """Return the number of the favourable label. A name of the model's own classes goes before a number."""
     classes = [str(each) for each in model.classes or range(model.decision.label_count)]
-    if (
-        given is not None and model.decision.kind == "own" and model.classes is None
-    ):  # its labels are their own numbers
+    if given is not None and model.decision.kind == "own" and model.classes is None:
+        # Its labels are their own numbers.
         labels = model.network._runtime.run(inputs.pilot[:_SEEN])[:, -1]
         classes = [f"{label:.0f}" for label in np.unique(labels)]
         if str(given) in classes:

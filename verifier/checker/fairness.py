@@ -23,11 +23,8 @@ from verifier.checker.runs import LabelsInFile, is_broken
 from verifier.checker.variants import Variants, disagree, verdict
 
 _MOST_COMBINATIONS, _CELLS = 1024, 16
-_BOX_HALVINGS, _POINT_HALVINGS, _MOST_OPEN = (
-    6,
-    44,
-    64,
-)  # of a protected range, and its open parts for each input
+_BOX_HALVINGS, _POINT_HALVINGS = 6, 44  # of a protected range
+_MOST_OPEN = 64  # parts of that range, for each input
 _BLOCK_NUMBERS = 1 << 20
 _SOME_VALUES = "Only some of the values of a protected input can be tried, which gives no upper bound on p."
 

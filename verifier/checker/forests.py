@@ -54,7 +54,6 @@ def _walked(
     """
     least, most = (np.full((len(box), forest.width), end) for end in (np.inf, -np.inf))
     forks = [(box[:0], start[:0], np.zeros(0))]
-    has_joins = np.bincount(forest.children[~forest.is_leaf].ravel(), minlength=1).max() > 1
     for first in range(0, len(box), _MOST_WALKS):
         walk = np.arange(first, min(first + _MOST_WALKS, len(box)))
         node, share = start[walk], np.ones(len(walk))
@@ -76,7 +75,7 @@ def _walked(
             forks.append((walk[both], node[both], share[both]))
             side, kept = np.nonzero(ways)
             walk, node, share = walk[kept], forest.children[node[kept], side], (share / (1 + both))[kept]
-            if has_joins:  # or else the paths to one node could double at every level
+            if forest.shares_children:  # or else the paths to one node could double at every level
                 kept = np.unique(walk * len(forest.children) + node, return_index=True)[1]
                 walk, node, share = walk[kept], node[kept], share[kept]
     return least, most, list(map(np.concatenate, zip(*forks, strict=True)))

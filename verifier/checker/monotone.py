@@ -185,9 +185,8 @@ def _ordered(own: Ends, raised: Ends, trend: Trend) -> tuple[Array, Array]:
 def _watched(graph: Graph, watched: list[int]) -> Graph:
     """Returns a graph whose outputs rise and fall just as the watched ones do, without a last sigmoid or softmax."""
     last, places = graph.steps[-1].node if graph.steps else None, np.array(watched)[:, None]
-    if (
-        isinstance(last, Softmax) and last.size == last.width == 2
-    ):  # each output rises with its lead over the other
+    if isinstance(last, Softmax) and last.size == last.width == 2:
+        # Each output rises with its lead over the other.
         leads = Gather(np.tile([1.0, -1.0], (len(places), 1)), np.hstack([places, 1 - places]))
         return without_last(graph).then(Affine((leads,), np.zeros(len(places))))
     if isinstance(last, Smooth) and last.function in ("sigmoid", "tanh"):

@@ -60,7 +60,6 @@ def _reached(node: Forest, boxes: Interval, offset: int) -> list[Array]:
     """Walk down level by level, and then gather the leaves' values back up. A *visit* is a box at a tree node."""
     box, tree = np.divmod(np.arange(len(boxes) * node.trees), node.trees)
     nodes, levels = tree, []
-    shares_children = len(np.unique(links := node.children[~node.is_leaf])) < links.size
     while len(nodes):
         checkpoint()
         at, limits, strict = (box, node.features[nodes]), node.thresholds[nodes], node.strict[nodes]
@@ -69,7 +68,7 @@ def _reached(node: Forest, boxes: Interval, offset: int) -> list[Array]:
         sides, parents = np.nonzero(ways & ~node.is_leaf[nodes])
         children, places = node.children[nodes[parents], sides], np.arange(len(parents))
         following = np.full(ways.shape, -1)
-        if shares_children:
+        if node.shares_children:
             _, kept, places = np.unique(box[parents] * len(node.children) + children, True, True)
             following[sides, parents], parents, children = places, parents[kept], children[kept]
         else:

@@ -43,11 +43,12 @@ def _sharp(graph: Graph) -> dict[int, Interval]:
     """Return the pairs of neighbouring floats that the trees tell apart, for each input that only trees read."""
     if not any(isinstance(step.node, Forest) for step in graph.steps):
         return {}
+    # `origins` has the input that each entry is a copy of, or -1.
     origins, mixed, tests = (
         [np.arange(graph.input_size)],
         [],
         [],
-    )  # the input that each entry is a copy of, or -1
+    )
     for step in graph.steps:
         node, own, sources = step.node, np.full(step.node.size, -1), [origins[each] for each in step.sources]
         if isinstance(node, Forest):
@@ -68,9 +69,8 @@ def _sharp(graph: Graph) -> dict[int, Interval]:
     lasts, found = np.where(strict, np.nextafter(limits, -np.inf), limits), {}
     for axis in np.setdiff1d(axes, np.concatenate([[-1], origins[-1], *mixed])):
         own = np.unique([lasts[axes == axis], strict[axes == axis]], axis=1)[0]
-        if len(own) == len(
-            np.unique(own)
-        ):  # or else x <= t and x < (the float after t) single out what is between
+        # With a repeat, x <= t and x < (the float after t) single out what is between.
+        if len(own) == len(np.unique(own)):
             found[int(axis)] = Interval(own, np.nextafter(own, np.inf))
     return found
 

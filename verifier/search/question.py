@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from domains.ball import Ball
 from domains.exact import longer, rational
 from domains.interval import Interval
 from domains.norms import Norm
@@ -200,6 +201,21 @@ class Question(ABC):
         if (graph := self.rectified) is None or any(isinstance(step.node, Rounding) for step in graph.steps):
             return None
         return None if self.is_deployed else RationalGraph.of(graph)
+
+    @cached_property
+    def reach(self) -> Array:
+        """How far x' can be from x on each input, rounded up."""
+        return np.where(self.law.moving, up(self.longest * self.units), 0.0)
+
+    def ball_of(self, part: int) -> Ball | None:
+        """Return the inputs around data row number `part`, or None if `part` is no row."""
+        rows = None if part == WHOLE else self.law.pinned(np.array([part]))
+        return None if rows is None else Ball(rows[0], self.reach, self.norm)
+
+    def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
+        """Mark the boxes that lie outside the ball around their data row."""
+        rows = None if self.norm == "inf" or WHOLE in parts else self.law.pinned(parts)
+        return np.zeros(len(boxes), bool) if rows is None else Ball(rows, self.reach, self.norm).misses(boxes)
 
     def typical_inputs(self) -> Array:
         """Return a few inputs that are drawn from the distribution, and are the same on every call."""

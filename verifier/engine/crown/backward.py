@@ -46,7 +46,7 @@ from verifier.engine.elementwise import Line
 
 _RELAXED = (Hinge, Maximum, Smooth, Softmax, Staircase)
 _LEVEL = (Chord, Forest)  # relaxed by constants, as their arguments tell little about them
-_TUNED = (Smooth, Staircase, Product)
+TUNED = (Smooth, Staircase, Product)
 
 
 class LinearBounds(NamedTuple):
@@ -152,7 +152,7 @@ class BackSubstitution:
             **EVALUATION,
             **dict.fromkeys(_RELAXED, relaxed),
             **dict.fromkeys(_LEVEL, level),
-            **dict.fromkeys(_TUNED, tuned),
+            **dict.fromkeys(TUNED, tuned),
         }
         with np.errstate(all="ignore"):
             outputs = self.graph.forward(points, rules)
@@ -231,7 +231,7 @@ class BackSubstitution:
             **dict.fromkeys(_LEVEL, level),
         }
         if tuning is not None:
-            rules |= dict.fromkeys(_TUNED, tuned)
+            rules |= dict.fromkeys(TUNED, tuned)
             pulls, pulled = tuning.pulls(self._slack)
             seeds |= {number: Forms(self.moved(each), start.boxes) for number, each in pulls.items()}
             constants.append(self.moved(pulled))

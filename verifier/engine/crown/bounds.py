@@ -173,9 +173,8 @@ class Crown(BackSubstitution):
         lines = self.chosen.get(node)
         if (isinstance(node, Maximum) and lines is None) or (isinstance(node, Hinge) and not node.is_relu):
             raise TypeError("CROWN needs a graph that `with_relus` has rewritten")
-        argument = (
-            self.ranges[value] if isinstance(node, Chord | Forest) else sources[0]
-        )  # level lines read none
+        # Level lines read none.
+        argument = self.ranges[value] if isinstance(node, Chord | Forest) else sources[0]
         relaxation = Relaxation(node, argument, self.ranges[value], self._slack, lines)
         self.relaxations[node] = relaxation
         self._list_unstable(node, relaxation)

@@ -67,9 +67,8 @@ class Independent(Distribution):
         width = max(counts.values(), default=None)
         each = read if isinstance(read, list) else [read] * (width or 1)
         ends = widened_box(box, len(each), "the bounds")
-        is_text = np.array(
-            [isinstance(law, ScipyLaw) and bool(law.texts) for law in each]
-        )  # bounds are for numbers
+        # Bounds are for numbers.
+        is_text = np.array([isinstance(law, ScipyLaw) and bool(law.texts) for law in each])
         low, high = np.where(is_text, -np.inf, ends.lower), np.where(is_text, np.inf, ends.upper)
         marginals = tuple(map(cache(marginal), each, low.tolist(), high.tolist()))
         vars(self).update(

@@ -120,9 +120,8 @@ class Decision:
         if own is None:
             return self.labels(scores)
         is_known = own.lower == own.upper
-        if (
-            self.kind != "own"
-        ):  # where rounding may change the order of the scores, it may change the label too
+        if self.kind != "own":
+            # Where rounding may change the order of the scores, it may change the label too.
             is_known &= (scores.lower == scores.upper).all(axis=1) | (self.labels(scores) != UNKNOWN)
         return np.where(is_known, own.lower.astype(np.int64), UNKNOWN)
 

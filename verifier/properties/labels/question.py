@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from domains.ball import Ball
 from domains.interval import Interval
-from domains.rounding import Array, up
+from domains.rounding import Array
 from frontends.ir import Graph
 from verifier.costs import priced
 from verifier.probability.distributions.law import Cells
@@ -105,8 +104,7 @@ class Labels(Reach):
         if (label := int(self.certain_labels(origin[None])[0])) == UNKNOWN:
             return None
         target = _others(self.decision, label, len(origin))
-        ball = Ball(origin, self._reach, self.norm) if self.law.around_rows and part != WHOLE else None
-        return Goal(target, np.arange(len(target.group)), ball)
+        return Goal(target, np.arange(len(target.group)), self.ball_of(part))
 
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
         """Group boxes by the label to prove on them. Yield each group's unsafe set (other labels) and box indices.
@@ -129,12 +127,6 @@ class Labels(Reach):
     def depth(self, x_prime: Array, y: Array, y_prime: Array) -> Depth:
         return Depth(*self.decision.lead_over(self.decision.guess(y), y_prime))
 
-    def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
-        rows = None if self.norm == "inf" or WHOLE in parts else self.law.pinned(parts)
-        if rows is None:
-            return super().out_of_reach(boxes, parts)
-        return Ball(rows, self._reach, self.norm).misses(boxes)
-
     def labels(self, x: Array, x_prime: Array) -> Array:
         if not len(x):
             return np.zeros((0, 2), int)
@@ -153,10 +145,6 @@ class Labels(Reach):
     def _moved_back(self) -> tuple[Graph | None, Decision]:
         graph = self.whole_graph
         return (None, self.stated) if graph is None else self.stated.moved_back(graph)
-
-    @cached_property
-    def _reach(self) -> Array:
-        return np.where(self.law.moving, up(self.longest * self.units), 0.0)
 
     @cached_property
     def _reference(self) -> Array:

@@ -9,11 +9,12 @@ import numpy as np
 from domains.half_spaces import HalfSpaces, blend, remainder, share_above
 from domains.interval import Interval
 from domains.rounding import UNIT, Array, down, gamma, padded, up
-from frontends.ir import Affine, Graph, Hinge, Product, Rounding, Scale, Smooth, Staircase
+from frontends.ir import Affine, Graph, Hinge, Rounding, Scale
 from frontends.ir.duplicates import sparsified, without_twins
 from frontends.ir.rectify import relu_count
 from frontends.ir.twins import Twins, twins_in, with_twins
 from verifier.costs import priced
+from verifier.engine.crown.backward import TUNED
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import Boxes
 from verifier.engine.crown.neuron_splits import NeuronSplits
@@ -35,7 +36,6 @@ _KEPT_KERNELS = 32
 _ROUNDS = 8  # of gradient ascent on each bound
 _SLOPE_WEIGHT = 0.05
 _PROBES = 16
-_TUNED = (Smooth, Staircase, Product)
 _PLAIN, _WORTH_MERGING = (Affine, Scale, Hinge), 0.75
 
 
@@ -153,9 +153,8 @@ class ValueBounder(Bounder):
         for chosen, compiled in self._batches(boxes):
             bound = self._by_kernel if compiled else self._by_crown
             linear, crown, seconds = bound(target, boxes[chosen], False)
-            if (
-                self._uses_twins
-            ):  # better on wide boxes, but unlike plain bounds never exact between two copies' kinks
+            if self._uses_twins:
+                # Better on wide boxes, but unlike plain bounds never exact between two copies' kinks.
                 twinned, _, more = bound(target, boxes[chosen], True)
                 linear, seconds = linear.or_better(twinned), seconds + more
             yield chosen, linear, crown, seconds
@@ -172,7 +171,7 @@ class ValueBounder(Bounder):
         crown, seconds = _built(target.after(self._with_twins if twinned else self.with_relus), boxes)
         tunable = (
             crown
-            if crown.unstable_count or any(isinstance(s.node, _TUNED) for s in crown.graph.steps)
+            if crown.unstable_count or any(isinstance(s.node, TUNED) for s in crown.graph.steps)
             else None
         )
         return output_bounds(crown), tunable, seconds + 2 * len(boxes) * target.size * crown.form_seconds

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-
 from domains.ball import Ball
 from domains.interval import Interval
 from domains.rounding import Array
@@ -59,7 +57,3 @@ class Reach(Question):
     @abstractmethod
     def depth(self, x_prime: Array, y: Array, y_prime: Array) -> Depth:
         """Estimate how far each pair is from violating, from x' and the outputs at both ends."""
-
-    def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
-        """Mark the boxes that are safe whatever the network does, such as those beyond delta from their data row."""
-        return np.zeros(len(boxes), bool)

@@ -64,9 +64,8 @@ def _case(kind: type[Verification], task: Task, subject: NetworkSubject) -> Case
     has_law = any(task.parameters[name] is not None for name in DISTRIBUTIONS if name != "data")
     inherited = {} if has_law else {"data": subject.test_data, **subject.options}
     if issubclass(kind, RateRequest) and task.parameters["delta"] is None:
-        inherited.pop(
-            "bounds", None
-        )  # they limit the surroundings of rows, and here the rows are taken as they are
+        # Bounds limit the surroundings of rows, and here the rows are taken as they are.
+        inherited.pop("bounds", None)
     of_suite = {"seed": task.seed, "confidence": task.confidence}
     return questions.case_of(kind, of_suite, inherited, task.parameters)
 
